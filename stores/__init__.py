@@ -1,0 +1,1 @@
+"""What is on disk: manifests, feature stores and their specs."""

@@ -1,0 +1,50 @@
+"""Errors that a user can act on. The command line prints them without a traceback."""
+
+from collections.abc import Mapping, Sequence
+
+MOST_LISTED = 20
+
+
+class LongactError(Exception):
+    """Base of every error that names a cause in the user's input or surroundings."""
+
+
+class SettingsError(LongactError, ValueError):
+    """An option or setting has a name or value that cannot work."""
+
+
+class TableError(LongactError, ValueError):
+    """A manifest, class list, rule table or annotation file is wrong or ambiguous."""
+
+
+class VideoError(LongactError):
+    """A video, or the wanted part of it, cannot be read."""
+
+
+class WeightsError(LongactError):
+    """A backbone's weights are missing or do not fit it."""
+
+
+class StoreError(LongactError):
+    """A feature store is missing, damaged, busy or was made with other settings."""
+
+
+class RunError(LongactError):
+    """A run is missing, unfinished or was made with other settings."""
+
+
+def listing(heading: str, items: Sequence[str]) -> str:
+    """One message for many problems, cut short so that it stays readable."""
+    lines = [heading, *(f"  {item}" for item in items[:MOST_LISTED])]
+    if len(items) > MOST_LISTED:
+        lines.append(f"  and {len(items) - MOST_LISTED} more")
+    return "\n".join(lines)
+
+
+def differences(found: Mapping[str, object], wanted: Mapping[str, object]) -> list[str]:
+    """A line for each field in which two records of settings disagree."""
+    return [
+        f"{field}: {found.get(field)} there, {wanted.get(field)} here"
+        for field in {**found, **wanted}
+        if found.get(field) != wanted.get(field)
+    ]

@@ -1,0 +1,35 @@
+"""A manifest is a table of clips with labels and splits. A folder of videos is one too."""
+
+from os import PathLike
+from pathlib import Path
+
+from stores.clips import Clip
+from stores.manifest.checks import check_labels
+from stores.manifest.folder import read_folder
+from stores.manifest.model import SPLITS, Entry, Manifest, TaskKind
+from stores.manifest.table import read_csv, write_manifest
+
+__all__ = [
+    "SPLITS",
+    "Entry",
+    "Manifest",
+    "TaskKind",
+    "read_clips",
+    "read_manifest",
+    "write_manifest",
+]
+
+
+def read_manifest(source: str | PathLike[str]) -> Manifest:
+    """Read a CSV manifest or a folder, refusing labels and splits that cannot be right."""
+    path = Path(source)
+    manifest = read_folder(path) if path.is_dir() else read_csv(path)
+    check_labels(manifest)
+    return manifest
+
+
+def read_clips(source: str | PathLike[str]) -> list[Clip]:
+    """The clips alone: stage one has no use for labels and splits, right or wrong."""
+    path = Path(source)
+    manifest = read_folder(path) if path.is_dir() else read_csv(path, with_labels=False)
+    return [entry.clip for entry in manifest.entries]

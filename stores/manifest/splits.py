@@ -1,0 +1,73 @@
+"""Seeded, stratified splits that keep each group on one side."""
+
+import hashlib
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from stores.manifest.model import Entry, Manifest
+
+HELD_OUT_SHARE = 0.2
+FEWEST_VIDEOS_TO_GROUP_BY = 5
+
+
+def with_splits(manifest: Manifest, seed: int = 0) -> Manifest:
+    """Fill in what the manifest leaves open: test if it has no splits, val if it has no val."""
+    entries = manifest.entries
+    if not any(entry.split for entry in entries):
+        entries = _move([replace(entry, split="train") for entry in entries], "test", seed)
+    if not any(entry.split == "val" for entry in entries):
+        entries = _move(entries, "val", seed)
+    return replace(manifest, entries=entries)
+
+
+def _move(entries: list[Entry], split: str, seed: int) -> list[Entry]:
+    chosen = _hold_out([entry for entry in entries if entry.split == "train"], seed)
+    return [replace(entry, split=split) if entry.clip.id in chosen else entry for entry in entries]
+
+
+def _hold_out(entries: Sequence[Entry], seed: int) -> set[str]:
+    """The ids of whole groups that hold about a fifth of each class, and never all of one."""
+    groups = _groups(entries)
+    # Ordered by a hash of the name, so that adding or reordering rows moves few groups.
+    names = sorted(groups, key=lambda name: hashlib.sha256(f"{seed} {name}".encode()).digest())
+    counts = {name: _count_classes(groups[name]) for name in names}
+    total = _count_classes(entries)
+    held: Counter[tuple[str, str]] = Counter()
+
+    def gain(name: str) -> float:
+        closer = 0.0
+        for named, count in counts[name].items():
+            if held[named] + count == total[named]:
+                return -math.inf
+            lacking = max(1, HELD_OUT_SHARE * total[named]) - held[named]
+            closer += (lacking**2 - (lacking - count) ** 2) / total[named]
+        return closer
+
+    chosen = []
+    for name in names:
+        if gain(name) > 0:
+            chosen.append(name)
+            held.update(counts[name])
+    if not chosen and names and gain(best := max(names, key=gain)) > -math.inf:
+        chosen.append(best)
+    return {entry.clip.id for name in chosen for entry in groups[name]}
+
+
+def _count_classes(entries: Sequence[Entry]) -> Counter[tuple[str, str]]:
+    return Counter(named for entry in entries for named in entry.classes or [("label", "")])
+
+
+def _groups(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
+    """Clips that stay together: a named group, else a video, else spans that overlap."""
+    by_video = len({entry.clip.video for entry in entries}) >= FEWEST_VIDEOS_TO_GROUP_BY
+    groups = defaultdict(list)
+    name, video, reach = "", None, 0.0
+    for entry in sorted(entries, key=lambda entry: (entry.clip.video, entry.clip.start_seconds)):
+        clip = entry.clip
+        if clip.video != video or (not by_video and clip.start_seconds >= reach):
+            name, video, reach = f"clip {clip.id}", clip.video, 0.0
+        reach = max(reach, clip.stop_seconds or math.inf)
+        groups[f"group {entry.group}" if entry.group else name].append(entry)
+    return groups

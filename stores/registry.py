@@ -1,0 +1,29 @@
+"""Things chosen by name, such as heads and backbones. Installed packages can add their own."""
+
+from collections.abc import Mapping
+from importlib.metadata import EntryPoint, entry_points
+from typing import Generic, TypeVar
+
+from stores.errors import SettingsError
+
+T = TypeVar("T")
+
+
+class Registry(Generic[T]):
+    """`built_in` maps names to "module:attribute", so that only the chosen one is imported."""
+
+    def __init__(self, what: str, built_in: Mapping[str, str]) -> None:
+        self._what = what
+        self._group = f"longact.{what}s"
+        self._built_in = {n: EntryPoint(n, target, self._group) for n, target in built_in.items()}
+
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([*self._built_in, *entry_points(group=self._group).names]))
+
+    def __getitem__(self, name: str) -> T:
+        if name in self._built_in:
+            return self._built_in[name].load()
+        for entry in entry_points(group=self._group, name=name):
+            return entry.load()
+        choices = ", ".join(self.names())
+        raise SettingsError(f"no {self._what} is named '{name}'; choose from: {choices}")
