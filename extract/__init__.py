@@ -1,0 +1,1 @@
+"""Stage one: clips in, features out."""

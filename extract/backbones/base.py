@@ -1,0 +1,67 @@
+"""What a backbone is. It neither decodes nor saves."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from torch import Tensor, nn
+
+from stores.errors import SettingsError
+
+
+@dataclass(frozen=True)
+class BackboneRequest:
+    """The user's choices. None leaves each to the backbone."""
+
+    name: str
+    weights: Path | None = None
+    layer: str | None = None
+    size: int | None = None
+
+    def choose_layer(self, offered: Sequence[str]) -> str:
+        """The requested layer, or else the last one offered."""
+        if self.layer is not None and self.layer not in offered:
+            choices = ", ".join(offered)
+            raise SettingsError(f"{self.name} has no layer '{self.layer}'; choose from: {choices}")
+        return self.layer or offered[-1]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Backbone:
+    """A network with its weights loaded, and the input that those weights expect.
+
+    The network maps batch x 3 x frames x size x size, scaled to [0, 1] and then normalised with
+    `mean` and `std`, to batch x channels x height x width.
+    """
+
+    network: nn.Module
+    layer: str
+    weights_sha256: str
+    segments: int
+    burst_frames: int
+    size: int
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    crop_share: float = 1.0  # of the picture's short side
+    interpolation: str = "bilinear"
+
+
+@dataclass(frozen=True, kw_only=True)
+class BackboneKind:
+    """An entry of the registry."""
+
+    load: Callable[[BackboneRequest], Backbone]
+    shape: str
+    weights_source: str
+    licence: str
+
+
+class MeanOverTime(nn.Module):
+    """Makes a video network's last stage a feature map, by averaging its remaining time steps."""
+
+    def __init__(self, stages: nn.Module) -> None:
+        super().__init__()
+        self.stages = stages
+
+    def forward(self, bursts: Tensor) -> Tensor:
+        return self.stages(bursts).mean(dim=2)

@@ -1,0 +1,106 @@
+"""timm's image models over single keyframes, each with its own preprocessing."""
+
+from dataclasses import replace
+from typing import Any
+
+import timm
+from torch import Tensor, nn
+
+from extract.backbones.base import Backbone, BackboneKind, BackboneRequest
+from extract.backbones.fusing import fuse
+from extract.backbones.weights import UNREADABLE, HubFile, sha256_of
+from stores.errors import SettingsError, WeightsError
+
+# Three for each of the state head's five sub-segments, so that training has a choice.
+KEYFRAMES = 15
+
+
+class _FeatureMap(nn.Module):
+    """A model's last features as batch x channels x height x width, however it lays them out."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, keyframes: Tensor) -> Tensor:
+        features = self.model.forward_features(keyframes[:, :, 0])
+        if features.ndim == 3:
+            # Class and register tokens come before the patches.
+            side = int((features.shape[1] - getattr(self.model, "num_prefix_tokens", 0)) ** 0.5)
+            return features[:, -side * side :].unflatten(1, (side, side)).movedim(-1, 1)
+        if features.ndim == 2:
+            return features[:, :, None, None]
+        channels_last = getattr(self.model, "output_fmt", None) == "NHWC"
+        return features.movedim(-1, 1) if channels_last else features
+
+
+def _load(request: BackboneRequest) -> Backbone:
+    name = request.name.removeprefix("timm/")
+    try:
+        config = timm.models.get_pretrained_cfg(name)
+    except RuntimeError:  # an unknown tag after the dot
+        config = None
+    if config is None or not (config.hf_hub_id or request.weights):
+        raise SettingsError(f"timm has no pretrained model '{name}'; see huggingface.co/timm")
+    weights = HubFile(config.hf_hub_id or "").locate(request.weights)
+    size = request.size or config.input_size[-1]
+    options: dict[str, Any] = {"img_size": size} if config.fixed_input_size else {}
+    try:
+        model: Any = timm.create_model(
+            name,
+            pretrained=True,
+            pretrained_cfg_overlay={"file": str(weights), "custom_load": False},
+            **options,
+        ).eval()
+    except UNREADABLE as error:
+        raise WeightsError(f"{weights}: not weights for {name}, or a damaged file") from error
+    model.reset_classifier(0)
+    if isinstance(model, timm.models.VGG):
+        layers = _vgg_layers(model.features)
+        layer = request.choose_layer(list(layers))
+        model.features = model.features[: layers[layer] + 1]
+        del model.pre_logits  # nine tenths of the weights, and unused
+    else:
+        layer = request.choose_layer(["features"])
+    return Backbone(
+        # Other families read their convolutions' attributes in ways that a swap could break.
+        network=_FeatureMap(fuse(model) if type(model) in _FUSABLE else model),
+        layer=layer,
+        weights_sha256=sha256_of(weights),
+        segments=KEYFRAMES,
+        burst_frames=1,
+        size=size,
+        mean=tuple(config.mean),
+        std=tuple(config.std),
+        crop_share=config.crop_pct,
+        interpolation=config.interpolation,
+    )
+
+
+def _vgg_layers(features: nn.Sequential) -> dict[str, int]:
+    """The usual names, such as relu5_2 and pool5, and each one's place."""
+    places, block, conv = {}, 1, 0
+    for place, module in enumerate(features):
+        if isinstance(module, nn.ReLU):
+            conv += 1
+            places[f"relu{block}_{conv}"] = place
+        elif isinstance(module, nn.MaxPool2d):
+            places[f"pool{block}"] = place
+            block, conv = block + 1, 0
+    return places
+
+
+_FUSABLE = (timm.models.VGG, timm.models.ResNet)
+
+ANY_MODEL = BackboneKind(
+    load=_load,
+    shape=f"{KEYFRAMES}xHxWxC",
+    weights_source="huggingface.co/timm/NAME",
+    licence="see the model's page",
+)
+VGG16_BN = BackboneKind(
+    load=lambda request: _load(replace(request, name="timm/vgg16_bn.tv_in1k")),
+    shape=f"{KEYFRAMES}x7x7x512",
+    weights_source="huggingface.co/timm/vgg16_bn.tv_in1k (ImageNet)",
+    licence="BSD-3-Clause",
+)

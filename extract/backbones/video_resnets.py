@@ -1,0 +1,75 @@
+"""pytorchvideo's models, cut after their last stage."""
+
+import re
+import warnings
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+from extract.backbones.base import Backbone, BackboneKind, BackboneRequest, MeanOverTime
+from extract.backbones.fusing import fuse
+from extract.backbones.weights import HubFile, assign_weights, read_weights, sha256_of
+
+with warnings.catch_warnings():
+    warnings.simplefilter("ignore", FutureWarning)  # its import calls torch.jit.script
+    from pytorchvideo.models import hub
+
+RESNET_WEIGHTS = HubFile("timm/resnet50.a1_in1k")
+
+# pytorchvideo's name for each part of a ResNet block, and timm's.
+_BLOCK_PARTS = {
+    "branch1_conv": "downsample.0",
+    "branch1_norm": "downsample.1",
+    **{f"branch2.conv_{part}": f"conv{number}" for number, part in enumerate("abc", 1)},
+    **{f"branch2.norm_{part}": f"bn{number}" for number, part in enumerate("abc", 1)},
+}
+
+
+def _stages(model: str) -> nn.Sequential:
+    with torch.device("meta"):
+        return nn.Sequential(*getattr(hub, model)().blocks[:-1])
+
+
+def _inflate(image_weights: Mapping[str, Tensor], stages: nn.Module) -> dict[str, Tensor]:
+    """Spread each 2-D kernel evenly over time, so that a still video gives the image's features."""
+    inflated = {}
+    for key, place in stages.state_dict().items():
+        module, _, tensor = key.rpartition(".")
+        if block := re.fullmatch(r"(\d)\.res_blocks\.(\d+)\.(.+)", module):
+            # Stage 2 of the video model is a pool over time, which the image model lacks.
+            layer = max(1, int(block[1]) - 1)
+            source = f"layer{layer}.{block[2]}.{_BLOCK_PARTS[block[3]]}"
+        else:
+            source = {"0.conv": "conv1", "0.norm": "bn1"}[module]
+        if (weight := image_weights.get(f"{source}.{tensor}")) is not None:
+            if place.ndim == 5:
+                frames = place.shape[2]
+                weight = torch.stack([weight / frames] * frames, dim=2)
+            inflated[key] = weight
+    return inflated
+
+
+def _load_inflated(request: BackboneRequest) -> Backbone:
+    layer = request.choose_layer(["res5"])
+    weights = RESNET_WEIGHTS.locate(request.weights)
+    stages = _stages("i3d_r50")
+    assign_weights(stages, _inflate(read_weights(weights), stages), weights, "ResNet-50")
+    return Backbone(
+        network=MeanOverTime(fuse(stages)),
+        layer=layer,
+        weights_sha256=sha256_of(weights),
+        segments=64,
+        burst_frames=8,
+        size=request.size or 224,
+        mean=(0.485, 0.456, 0.406),
+        std=(0.229, 0.224, 0.225),
+    )
+
+
+INFLATED_RESNET = BackboneKind(
+    load=_load_inflated,
+    shape="64x7x7x2048",
+    weights_source=f"huggingface.co/{RESNET_WEIGHTS.repository} (ImageNet), inflated",
+    licence="Apache-2.0",
+)

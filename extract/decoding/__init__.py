@@ -1,0 +1,1 @@
+"""From a video file to exactly the sampled frames. Runs in processes without torch."""

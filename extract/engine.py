@@ -1,0 +1,146 @@
+"""The one path from clips to features, with decoding, inference and delivery overlapped.
+
+decoder processes -> feeder threads -> bursts -> runner threads -> results -> delivery threads
+"""
+
+import queue
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import joblib
+import torch
+
+from extract.bursts import Burst, Result, assemble_bursts
+from extract.decoding.process import STALL_SECONDS, DecoderProcess
+from extract.embedding import Embedder
+from stores.clips import Clip
+
+T = TypeVar("T")
+
+GPU_RUNNERS = 2
+MOST_DECODER_THREADS = 8
+
+
+def embed_clips(
+    clips: Sequence[Clip],
+    embedder: Embedder,
+    deliver: Callable[[Result], None],
+    cores: int | None = None,
+    stall_seconds: float = STALL_SECONDS,
+) -> None:
+    """Call `deliver` once for each clip, in any order, from background threads."""
+    videos = by_video(clips)
+    if not videos:
+        return
+    cores = cores or joblib.cpu_count()
+    feeders = min(cores, len(videos))
+    decoder_threads = min(cores // feeders, MOST_DECODER_THREADS)
+    # Single-threaded runners keep every core busy; one parallel runner stalls beside the decoders.
+    runners = GPU_RUNNERS if embedder.on_gpu else cores
+    deliverers = max(1, cores // 4)
+    abort = threading.Event()
+    waiting = iter(videos)
+    bursts: _Channel[Burst] = _Channel(2 * runners * embedder.batch_size, feeders, abort)
+    results: _Channel[Result] = _Channel(2 * deliverers, feeders + runners, abort)
+
+    def feed(decoder: DecoderProcess) -> None:
+        with bursts.sender() as send_burst, results.sender() as send_result:
+            for video in waiting:
+                messages = decoder.decode_clips(video, embedder.spec, decoder_threads)
+                for item in assemble_bursts(video, messages):
+                    if isinstance(item, Burst):
+                        send_burst(item)
+                    else:
+                        send_result(item)
+
+    def run() -> None:
+        with results.sender() as send_result:
+            while batch := bursts.take(embedder.batch_size):
+                for result in _completed(batch, embedder):
+                    send_result(result)
+
+    def hand_over() -> None:
+        while taken := results.take(1):
+            deliver(taken[0])
+
+    with ExitStack() as stack:
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(1)
+        decoders = [
+            stack.enter_context(closing(DecoderProcess(stall_seconds))) for _ in range(feeders)
+        ]
+        pool = stack.enter_context(ThreadPoolExecutor(feeders + runners + deliverers))
+        try:
+            tasks = [pool.submit(feed, decoder) for decoder in decoders]
+            tasks += [pool.submit(run) for _ in range(runners)]
+            tasks += [pool.submit(hand_over) for _ in range(deliverers)]
+            for task in wait(tasks, return_when=FIRST_EXCEPTION).done:
+                task.result()
+        finally:
+            abort.set()
+            for decoder in decoders:
+                decoder.kill()
+
+
+def by_video(clips: Iterable[Clip]) -> list[list[Clip]]:
+    videos: dict[Path, list[Clip]] = defaultdict(list)
+    for clip in clips:
+        videos[clip.video].append(clip)
+    return list(videos.values())
+
+
+def _completed(batch: Sequence[Burst], embedder: Embedder) -> Iterator[Result]:
+    maps = embedder([burst.pictures for burst in batch])
+    for burst, feature_map in zip(batch, maps, strict=True):
+        for opened, position in burst.places:
+            if finished := opened.fill(position, feature_map):
+                yield finished
+
+
+class _Aborted(Exception):
+    """Unwinds a thread once another has failed, or the user has interrupted."""
+
+
+class _Channel(Generic[T]):
+    """A bounded queue that ends when all its senders have, and gives way to an abort."""
+
+    POLL_SECONDS = 0.1
+
+    def __init__(self, capacity: int, senders: int, abort: threading.Event) -> None:
+        self._items: queue.Queue[T | None] = queue.Queue(capacity)
+        self._senders = senders
+        self._abort = abort
+        self._taking = threading.Lock()
+
+    @contextmanager
+    def sender(self) -> Iterator[Callable[[T], None]]:
+        yield self._put
+        self._put(None)
+
+    def take(self, count: int) -> list[T]:
+        """Wait for `count` items; fewer come only at the end."""
+        taken: list[T] = []
+        with self._taking:
+            while self._senders and len(taken) < count:
+                self._check()
+                with suppress(queue.Empty):
+                    if (item := self._items.get(timeout=self.POLL_SECONDS)) is None:
+                        self._senders -= 1
+                    else:
+                        taken.append(item)
+        return taken
+
+    def _put(self, item: T | None) -> None:
+        while True:
+            self._check()
+            with suppress(queue.Full):
+                return self._items.put(item, timeout=self.POLL_SECONDS)
+
+    def _check(self) -> None:
+        if self._abort.is_set():
+            raise _Aborted
