@@ -1,0 +1,1 @@
+"""Stage two: features in, predictions out."""

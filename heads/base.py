@@ -1,0 +1,103 @@
+"""What a head is: a module that owns its loss and its default recipe."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from heads.recipe import Recipe
+from heads.tasks import Task
+from stores.errors import SettingsError
+from stores.manifest import Entry
+
+Tensors = dict[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Batch:
+    features: Tensor  # clips x segments x height x width x channels
+    positions: Tensor  # clips x segments: where in its clip each segment lies, from 0 to 1
+    targets: Tensors
+
+
+class Head(nn.Module):
+    """A subclass defines `classify`; everything else has a default."""
+
+    Settings: ClassVar[type[Recipe]] = Recipe
+    presets: ClassVar[Mapping[str, Mapping[str, object]]] = {}
+    summary: ClassVar[str] = ""
+    # The most clips that an automatic batch size may come to.
+    largest_batch = 32
+
+    def __init__(self, settings: Any, task: Task, row_shape: Sequence[int]) -> None:
+        """`row_shape` is the store's: segments, height, width and channels."""
+        super().__init__()
+        self.settings, self.task = settings, task
+        self.segments: int = min(settings.segments, row_shape[0])
+
+    def reduce(self, features: Tensor) -> Tensor:
+        """Fixed work on one clip's stored features. Its result is what is kept in memory."""
+        return features
+
+    def prepare(self, entries: Sequence[Entry], sample: Callable[[], Tensor]) -> None:
+        """Look at the training set before the first step. `sample()` gives some of its clips."""
+
+    def embed(self, features: Tensor) -> Tensor:
+        """Learned work on each segment alone. Evaluation does it once for all its draws."""
+        return features
+
+    def classify(self, embedded: Tensor) -> Tensors:
+        """Logits for each of the task's outputs, and anything else that the loss needs."""
+        raise NotImplementedError
+
+    def forward(self, features: Tensor) -> Tensors:
+        return self.classify(self.embed(features))
+
+    def targets(self, entries: Sequence[Entry]) -> Tensors:
+        return self.task.targets(entries)
+
+    def loss(self, outputs: Tensors, batch: Batch, class_weights: Tensors) -> Tensor:
+        return self.task.loss(outputs, batch.targets, class_weights)
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        return [{"params": list(self.parameters())}]
+
+
+class Classifier(nn.Module):
+    """Two layers with a batch norm between them, ending in the task's outputs."""
+
+    def __init__(
+        self,
+        inputs: int,
+        hidden: int,
+        task: Task,
+        dropout: tuple[float, float],
+        leak: float = 0.0,
+    ) -> None:
+        super().__init__()
+        self._widths = {output: len(names) for output, names in task.classes.items()}
+        self.layers = nn.Sequential(
+            nn.Dropout(dropout[0]),
+            nn.Linear(inputs, hidden),
+            nn.BatchNorm1d(hidden),
+            nn.LeakyReLU(leak),
+            nn.Dropout(dropout[1]),
+            nn.Linear(hidden, sum(self._widths.values())),
+        )
+
+    def forward(self, x: Tensor) -> Tensors:
+        logits = self.layers(x).split(list(self._widths.values()), dim=1)
+        return dict(zip(self._widths, logits, strict=True))
+
+
+def pool_space(features: Tensor, grid: int) -> Tensor:
+    """Max-pool segments x height x width x channels as `longact extract --grid` does."""
+    if grid > features.shape[1]:
+        raise SettingsError(f"grid is {grid}, but the store's maps are {features.shape[1]} wide")
+    if grid == features.shape[1]:
+        return features
+    if grid == 1:
+        return features.amax(dim=(1, 2), keepdim=True)
+    return F.adaptive_max_pool2d(features.movedim(-1, 1), grid).movedim(1, -1).contiguous()

@@ -1,0 +1,192 @@
+"""The one training loop. Each epoch has its own seed, so a resumed run equals an unbroken one."""
+
+import json
+import logging
+import math
+import pickle
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from heads.base import Batch, Head
+from heads.draws import training_draw
+from heads.feed import Feed
+from heads.metrics import Metrics, Scores, headline, measure
+from heads.scoring import BATCH_CLIPS, score
+from heads.tasks import Task
+from stores.errors import RunError
+from stores.files import replacing
+from stores.manifest import Entry
+
+MIN_EPOCHS = 25
+MIN_STEPS = 150
+WARM_UP_SHARE = 0.05
+SAMPLE_BYTES = 128 << 20
+# Saving may take this share of the time at most.
+CHECKPOINT_SHARE = 0.05
+
+log = logging.getLogger("longact")
+
+
+@dataclass
+class Progress:
+    """What training has come to so far."""
+
+    history: list[dict[str, float]] = field(default_factory=list)
+    best_rank: tuple[float, float] = (-math.inf, -math.inf)
+    best_metrics: Metrics = field(default_factory=dict)
+    best_weights: dict[str, Tensor] = field(default_factory=dict)
+
+
+class Trainer:
+    """Never given the test clips, so it cannot choose by them."""
+
+    def __init__(
+        self, head: Head, feed: Feed, train: Sequence[Entry], val: Sequence[Entry], seed: int
+    ) -> None:
+        self._head, self._feed, self._train, self._val, self._seed = head, feed, train, val, seed
+        recipe = self._recipe = head.settings
+        self._device = next(head.parameters()).device
+        batch_size = recipe.batch_size or min(max(8, len(train) // 16), head.largest_batch)
+        # Near-equal batches: a last one of a single clip would break the batch norms.
+        self._steps = min(math.ceil(len(train) / batch_size), len(train) // 2)
+        self.epochs: int = recipe.epochs or max(MIN_EPOCHS, math.ceil(MIN_STEPS / self._steps))
+        self._targets = head.targets(train)
+        weights = head.task.class_weights(recipe.class_weights, train)
+        self._class_weights = {output: w.to(self._device) for output, w in weights.items()}
+        self._optimizer = _optimizer(head)
+        self._rates = [group["lr"] for group in self._optimizer.param_groups]
+
+    def prepare(self) -> None:
+        self._head.prepare(self._train, self._sample)
+
+    def fit(self, checkpoint: Path, show_progress: bool) -> Progress:
+        progress = self._resume(checkpoint) if checkpoint.exists() else Progress()
+        first, next_save = len(progress.history), 0.0
+        with tqdm(total=self.epochs, initial=first, unit="epoch", disable=not show_progress) as bar:
+            for epoch in range(first, self.epochs):
+                row = {"epoch": epoch + 1, "train_loss": self.train_epoch(epoch)}
+                row |= self._validate(epoch, progress)
+                progress.history.append(row)
+                if (start := time.monotonic()) >= next_save:
+                    self._save(checkpoint, progress)
+                    next_save = start + (time.monotonic() - start) / CHECKPOINT_SHARE
+                bar.set_postfix({name: row[name] for name in row if name != "epoch"}, refresh=False)
+                bar.update()
+        return progress
+
+    def train_epoch(self, epoch: int) -> float:
+        head, optimizer, device = self._head, self._optimizer, self._device
+        rng = np.random.default_rng([self._seed, epoch])
+        torch.manual_seed(rng.integers(2**63))
+        shuffled = rng.permutation(len(self._train))
+        batches = np.array_split(shuffled, self._steps)
+        clips = self._feed.stream((self._train[i].clip.id for i in shuffled), len(batches[0]))
+        stored = self._feed.store.row_shape[0]
+        head.train()
+        total = torch.zeros((), device=device)
+        for step, rows in enumerate(batches, start=epoch * self._steps):
+            draws = [training_draw(stored, head.segments, self._recipe.order, rng) for _ in rows]
+            drawn = torch.from_numpy(np.stack(draws))
+            batch = Batch(
+                torch.stack([next(clips)[draw] for draw in drawn]).to(device).float(),
+                (drawn / max(1, stored - 1)).to(device),
+                {name: t[torch.from_numpy(rows)].to(device) for name, t in self._targets.items()},
+            )
+            for group, rate in zip(optimizer.param_groups, self._rates, strict=True):
+                group["lr"] = rate * self._rate_factor(step)
+            total += train_step(head, optimizer, batch, self._class_weights) * len(rows)
+        if not total.isfinite():
+            raise RunError(f"the loss is not finite in epoch {epoch + 1}; lower learning_rate")
+        return total.item() / len(self._train)
+
+    def _rate_factor(self, step: int) -> float:
+        if self._recipe.schedule == "constant":
+            return 1.0
+        done = (step + 0.5) / (self.epochs * self._steps)
+        return min(1.0, done / WARM_UP_SHARE) * (1 + math.cos(math.pi * done)) / 2
+
+    def _validate(self, epoch: int, progress: Progress) -> dict[str, float]:
+        """Keep the weights if they are the best so far, or the latest with nothing to judge by."""
+        head, metrics, row, rank = self._head, {}, {}, (0.0, float(epoch))
+        if self._val:
+            ids = [entry.clip.id for entry in self._val]
+            scores = score(head, ids, self._feed.stream(ids, BATCH_CLIPS), self._recipe.order)
+            metrics = measure(head.task, self._val, scores)
+            row["val_loss"] = _log_loss(head.task, self._val, scores)
+            row["val_score"] = float(headline(head.task, metrics))
+            # A small validation set is soon perfect; the loss then tells the checkpoints apart.
+            rank = (row["val_score"], -row["val_loss"])
+        if rank > progress.best_rank:
+            progress.best_rank = rank
+            progress.best_metrics = json.loads(json.dumps({"epoch": epoch + 1, **metrics}))
+            progress.best_weights = {
+                name: t.to("cpu", copy=True).contiguous() for name, t in head.state_dict().items()
+            }
+        return row
+
+    def _sample(self) -> Tensor:
+        order = np.random.default_rng(self._seed).permutation(len(self._train))
+        clips: list[Tensor] = []
+        for clip in self._feed.stream((self._train[i].clip.id for i in order), BATCH_CLIPS):
+            clips.append(clip)
+            if len(clips) * clip.nbytes >= SAMPLE_BYTES:
+                break
+        return torch.stack(clips).float()
+
+    def _save(self, checkpoint: Path, progress: Progress) -> None:
+        state = {
+            "head": self._head.state_dict(),
+            "optimizer": self._optimizer.state_dict(),
+            "progress": vars(progress),
+        }
+        # Through a file object, so that a full disk raises OSError.
+        with replacing(checkpoint) as partial, partial.open("wb") as file:
+            torch.save(state, file)
+
+    def _resume(self, checkpoint: Path) -> Progress:
+        try:
+            state = torch.load(checkpoint, map_location="cpu", weights_only=True)
+        except (pickle.UnpicklingError, RuntimeError, EOFError, OSError) as error:
+            raise RunError(f"{checkpoint}: is damaged; delete it to train afresh") from error
+        self._head.load_state_dict(state["head"])
+        self._optimizer.load_state_dict(state["optimizer"])
+        progress = Progress(**state["progress"])
+        log.info("Resuming after epoch %d", len(progress.history))
+        return progress
+
+
+def train_step(
+    head: Head, optimizer: torch.optim.Optimizer, batch: Batch, class_weights: dict[str, Tensor]
+) -> Tensor:
+    on_gpu = batch.features.is_cuda
+    half = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
+    with torch.backends.cudnn.flags(enabled=True, deterministic=True):
+        with torch.autocast(batch.features.device.type, torch.bfloat16, enabled=half):
+            loss = head.loss(head(batch.features), batch, class_weights)
+        optimizer.zero_grad()
+        loss.backward()
+    optimizer.step()
+    return loss.detach()
+
+
+def _optimizer(head: Head) -> torch.optim.Optimizer:
+    recipe, groups = head.settings, head.parameter_groups()
+    common: dict[str, Any] = {"lr": recipe.learning_rate, "weight_decay": recipe.weight_decay}
+    if recipe.optimizer == "sgd":
+        return torch.optim.SGD(groups, momentum=recipe.momentum, **common)
+    adam = torch.optim.AdamW if recipe.optimizer == "adamw" else torch.optim.Adam
+    return adam(groups, eps=recipe.adam_epsilon, fused=True, **common)
+
+
+def _log_loss(task: Task, entries: Sequence[Entry], scores: Scores) -> float:
+    probabilities = {o: torch.from_numpy(s).clamp(1e-15, 1 - 1e-15) for o, s in scores.items()}
+    logits = {o: p.logit() if task.is_multi_label else p.log() for o, p in probabilities.items()}
+    return task.loss({o: x.float() for o, x in logits.items()}, task.targets(entries), {}).item()

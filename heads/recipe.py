@@ -1,0 +1,78 @@
+"""Training settings, and how text such as `epochs=20` becomes one."""
+
+import math
+import types
+import typing
+from collections.abc import Callable, Mapping
+from dataclasses import Field, dataclass, field, fields
+from typing import Any, Literal, Self
+
+from stores.errors import SettingsError
+
+Order = Literal["natural", "reversed", "random"]
+
+
+def number(default: Any, least: float, most: float = math.inf) -> Any:
+    """A numeric setting with its inclusive bounds."""
+    return field(default=default, metadata={"bounds": (least, most)})
+
+
+def parsed(default: Callable[[], Any], parse: Callable[[str], Any]) -> Any:
+    """A setting whose text goes through `parse`, which must give something JSON can hold."""
+    return field(default_factory=default, metadata={"parse": parse})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """What every head is trained with. A head's settings extend it, and change its defaults."""
+
+    segments: int = number(64, 1)  # at most the store's
+    draws: int = number(1, 1, 1000)  # averaged in evaluation
+    order: Order = "natural"  # of time in training and validation
+    epochs: int | None = number(None, 1)  # None: enough for MIN_EPOCHS and MIN_STEPS
+    batch_size: int | None = number(None, 2)  # None: grows with the training set
+    optimizer: Literal["adamw", "adam", "sgd"] = "adamw"
+    learning_rate: float = number(1e-3, 1e-12)
+    schedule: Literal["cosine", "constant"] = "cosine"
+    weight_decay: float = number(0.01, 0)
+    momentum: float = number(0.9, 0, 1)  # of SGD
+    adam_epsilon: float = number(1e-8, 0)
+    class_weights: str = "none"  # "balanced", or "name:weight|name:weight"
+    split_seed: int = number(0, 0)
+
+    @classmethod
+    def parse(cls, given: Mapping[str, object]) -> Self:
+        """Check names, types and ranges. Values may be text, as typed on a command line."""
+        known, hints = {f.name: f for f in fields(cls)}, typing.get_type_hints(cls)
+        if unknown := [name for name in given if name not in known]:
+            choices = ", ".join(sorted(known))
+            raise SettingsError(f"no setting is named '{unknown[0]}'; choose from: {choices}")
+        return cls(**{name: _parse(known[name], hints[name], str(v)) for name, v in given.items()})
+
+
+def _parse(setting: Field[Any], hint: Any, text: str) -> Any:
+    if parse := setting.metadata.get("parse"):
+        return parse(text)
+    if isinstance(hint, types.UnionType):
+        if text.lower() in ("none", "null", "auto"):
+            return None
+        hint = typing.get_args(hint)[0]
+    if hint is str:
+        return text
+    if hint is bool or typing.get_origin(hint) is Literal:
+        choices = {str(choice).lower(): choice for choice in typing.get_args(hint) or (True, False)}
+        if text.lower() not in choices:
+            raise SettingsError(
+                f"{setting.name} cannot be '{text}'; choose from: {', '.join(choices)}"
+            )
+        return choices[text.lower()]
+    least, most = setting.metadata.get("bounds", (-math.inf, math.inf))
+    try:
+        value = hint(text)
+    except ValueError:
+        value = math.nan
+    if not (math.isfinite(value) and least <= value <= most):
+        kind = "a whole number" if hint is int else "a number"
+        span = f"from {least:g} to {most:g}" if most < math.inf else f"of at least {least:g}"
+        raise SettingsError(f"{setting.name} must be {kind} {span}, not '{text}'")
+    return value

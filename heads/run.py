@@ -1,0 +1,132 @@
+"""A run's folder: what was trained, on what, and with what result."""
+
+import json
+import os
+import shutil
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+
+from heads.base import Head
+from heads.registry import HEADS
+from heads.tasks import Task
+from stores.classes import ClassList
+from stores.errors import RunError, StoreError, differences, listing
+from stores.files import is_vacant, write_json
+from stores.manifest import Manifest, read_manifest
+from stores.spec import FeatureSpec
+from stores.store import FeatureStore
+
+FORMAT = "longact-run"
+FORMAT_VERSION = 1
+
+RECORD = "run.json"
+CLIPS = "clips.csv"
+CLASS_LIST = "clips.classes.csv"
+HISTORY = "history.csv"
+METRICS = "metrics.json"
+CHECKPOINT = "checkpoint.pt"
+EVALUATIONS = "evaluations"
+# Written last: a run is finished once it has weights.
+WEIGHTS = "weights.safetensors"
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunRecord:
+    """All that decides a run's result."""
+
+    head: str
+    seed: int
+    settings: dict[str, Any]
+    task: dict[str, Any]
+    spec: dict[str, Any]
+    row_shape: list[int]
+    data_sha256: str
+
+    def flat(self) -> dict[str, Any]:
+        """As JSON would give it back, with a key for each setting."""
+        record = json.loads(json.dumps(asdict(self)))
+        return {
+            "head": self.head,
+            "seed": self.seed,
+            **record["settings"],
+            **{f"store's {name}": value for name, value in record["spec"].items()},
+            "clips and labels": self.data_sha256[:12],
+        }
+
+
+class Run:
+    """A finished run."""
+
+    def __init__(self, folder: str | PathLike[str]) -> None:
+        self.folder = Path(folder)
+        self.record, self._store = _read_record(self.folder)
+        if not (self.folder / WEIGHTS).exists():
+            raise RunError(f"{self.folder}: is unfinished; repeat its `longact train` to resume")
+        self.spec = FeatureSpec.from_dict(self.record.spec)
+        task = self.record.task
+        self.task = Task(task["kind"], task["classes"], ClassList(**task["listed"]))
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        """The clips as they were in training, each with its split."""
+        return read_manifest(self.folder / CLIPS)
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """Of the chosen checkpoint, on validation data."""
+        return json.loads((self.folder / METRICS).read_text(encoding="utf-8"))
+
+    def open_store(self, path: str | PathLike[str] | None = None) -> FeatureStore:
+        """The store that the run was trained on, or another with the same spec."""
+        if path is None:
+            path = Path(os.path.normpath(self.folder.resolve() / self._store))
+            if not path.exists():
+                raise StoreError(f"{self.folder}: its store has left {path}; name it with --store")
+        store = FeatureStore(path)
+        store.require_spec(self.spec, f"the run {self.folder} needs features like its own")
+        return store
+
+    def load_head(self, device: str = "cpu") -> Head:
+        kind = HEADS[self.record.head]
+        head = kind(kind.Settings(**self.record.settings), self.task, self.record.row_shape)
+        try:
+            head.load_state_dict(load_file(self.folder / WEIGHTS))
+        except (SafetensorError, RuntimeError) as error:
+            raise RunError(f"{self.folder / WEIGHTS}: is damaged, or from another run") from error
+        return head.to(device).eval()
+
+
+def claim(folder: Path, record: RunRecord, store: Path, replace: bool) -> None:
+    """Make `folder` this run's. `replace` discards a finished or different run, and no other."""
+    if not is_vacant(folder):
+        differing = differences(_read_record(folder)[0].flat(), record.flat())
+        if differing and not replace:
+            heading = f"{folder} holds another run; choose another folder, or pass --replace:"
+            raise RunError(listing(heading, differing))
+        if differing or (replace and (folder / WEIGHTS).exists()):
+            for name in (WEIGHTS, CHECKPOINT, METRICS, HISTORY, CLASS_LIST):
+                (folder / name).unlink(missing_ok=True)
+            shutil.rmtree(folder / EVALUATIONS, ignore_errors=True)
+    header = {"format": FORMAT, "format_version": FORMAT_VERSION}
+    where = os.path.relpath(store.resolve(), folder.resolve())
+    write_json(folder / RECORD, {**header, "store": where, **asdict(record)})
+
+
+def _read_record(folder: Path) -> tuple[RunRecord, str]:
+    try:
+        content = json.loads((folder / RECORD).read_text(encoding="utf-8"))
+        if content.pop("format") != FORMAT:
+            raise KeyError("format")
+        if (version := content.pop("format_version")) != FORMAT_VERSION:
+            raise RunError(f"{folder}: has format version {version}; a newer longact reads it")
+        store = content.pop("store")
+        return RunRecord(**content), store
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        cause = f"not a run (no readable {RECORD})" if folder.exists() else "no such run"
+        raise RunError(f"{folder}: {cause}") from error

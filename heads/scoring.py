@@ -1,0 +1,45 @@
+"""The one path from features to class scores, for validation, evaluation and prediction."""
+
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from heads.base import Head, Tensors
+from heads.draws import evaluation_draws
+from heads.recipe import Order
+
+BATCH_CLIPS = 8
+
+
+@torch.inference_mode()
+def score(
+    head: Head, clip_ids: Sequence[str], features: Iterable[Tensor], order: Order = "natural"
+) -> dict[str, NDArray[np.float64]]:
+    """Clips x classes for each output. `features` has each clip's, after `head.reduce`."""
+    head.eval()
+    device = next(head.parameters()).device
+    features = iter(features)
+    batches: list[Tensors] = []
+    for first in range(0, len(clip_ids), BATCH_CLIPS):
+        clips = torch.stack(list(islice(features, BATCH_CLIPS)))
+        draws = np.stack(
+            [
+                evaluation_draws(clips.shape[1], head.segments, head.settings.draws, order, clip_id)
+                for clip_id in clip_ids[first : first + BATCH_CLIPS]
+            ],
+            axis=1,
+        )
+        # Only positions that some draw uses are embedded, and each of them once.
+        used, places = np.unique(draws, return_inverse=True)
+        embedded = head.embed(clips[:, torch.from_numpy(used)].to(device).float())
+        rows = torch.arange(len(clips), device=device)[:, None]
+        drawn = [
+            head.task.scores(head.classify(embedded[rows, draw]))
+            for draw in torch.from_numpy(places.reshape(draws.shape)).to(device)
+        ]
+        batches.append({o: torch.stack([d[o] for d in drawn]).mean(0).cpu() for o in drawn[0]})
+    return {output: torch.cat([b[output] for b in batches]).numpy() for output in batches[0]}

@@ -1,0 +1,1 @@
+"""Actions from state transformations (Aboubakr, Crowley and Ronfard, 2019)."""

@@ -1,0 +1,112 @@
+"""Stage two from end to end: a manifest and its store into a run."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Mapping
+from dataclasses import asdict
+from os import PathLike
+from pathlib import Path
+
+import torch
+from safetensors.torch import save
+
+from heads import run as layout
+from heads.base import Head
+from heads.feed import MEMORY_GB, Feed
+from heads.loop import Progress, Trainer
+from heads.recipe import Recipe
+from heads.registry import HEADS
+from heads.run import Run, RunRecord, claim
+from heads.tasks import Task
+from stores.devices import choose_device
+from stores.errors import SettingsError
+from stores.files import replacing, sole_writer, write_json
+from stores.manifest import SPLITS, Manifest, read_manifest, write_manifest
+from stores.manifest.splits import with_splits
+from stores.store import FeatureStore
+from stores.tables import write_table
+
+log = logging.getLogger("longact")
+
+
+def train(
+    source: str | PathLike[str] | Manifest,
+    store: str | PathLike[str],
+    run: str | PathLike[str],
+    *,
+    head: str = "videograph",
+    preset: str | None = None,
+    settings: Mapping[str, object] | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    memory_gb: float = MEMORY_GB,
+    replace: bool = False,
+    progress: bool = True,
+) -> Run:
+    """Train `head` into the folder `run`, resuming if the same call was interrupted.
+
+    A folder that holds another run is refused, unless `replace` is set.
+    """
+    kind = HEADS[head]
+    recipe = _recipe(kind, preset, settings or {})
+    device = choose_device(device, torch.cuda.device_count())
+    manifest = source if isinstance(source, Manifest) else read_manifest(source)
+    manifest = with_splits(manifest, recipe.split_seed)
+    task = Task.of(manifest)
+    features = FeatureStore(store)
+    features.require([entry.clip for entry in manifest.entries])
+    log.info("Clips: %s", ", ".join(f"{len(manifest.split(s))} {s}" for s in SPLITS))
+    if not manifest.split("val"):
+        log.warning(
+            "Too few clips or groups to set any aside for validation: keeping the last epoch"
+        )
+
+    torch.manual_seed(seed)
+    model = kind(recipe, task, features.row_shape).to(device)
+    feed = Feed(features, model.reduce, memory_gb)
+    trainer = Trainer(model, feed, manifest.split("train"), manifest.split("val"), seed)
+    # Before the folder is touched: a mistake found here must not cost an earlier run.
+    trainer.prepare()
+    record = RunRecord(
+        head=head,
+        seed=seed,
+        settings=asdict(recipe),
+        task=asdict(task),
+        spec=features.spec.as_dict(),
+        row_shape=list(features.row_shape),
+        data_sha256=_data_hash(manifest, features),
+    )
+    folder = Path(run)
+    with sole_writer(folder):
+        claim(folder, record, features.path, replace)
+        write_manifest(manifest, folder / layout.CLIPS, replace=True)
+        if (folder / layout.WEIGHTS).exists():
+            log.info("%s is already trained with these settings", folder)
+        else:
+            _finish(folder, trainer.fit(folder / layout.CHECKPOINT, progress))
+    return Run(folder)
+
+
+def _recipe(kind: type[Head], preset: str | None, settings: Mapping[str, object]) -> Recipe:
+    presets: Mapping[str, Mapping[str, object]] = {"default": {}, **kind.presets}
+    if (preset := preset or "default") not in presets:
+        raise SettingsError(f"no preset is named '{preset}'; choose from: {', '.join(presets)}")
+    return kind.Settings.parse({**presets[preset], **settings})
+
+
+def _data_hash(manifest: Manifest, store: FeatureStore) -> str:
+    clips = [
+        (e.clip.id, store.fingerprints[store.rows[e.clip.id]], e.classes, e.split, e.subset)
+        for e in manifest.entries
+    ]
+    return hashlib.sha256(json.dumps([clips, manifest.classes.tags]).encode()).hexdigest()
+
+
+def _finish(folder: Path, progress: Progress) -> None:
+    history = progress.history
+    write_table(folder / layout.HISTORY, list(history[0]), (row.values() for row in history))
+    write_json(folder / layout.METRICS, {"split": "val", **progress.best_metrics})
+    with replacing(folder / layout.WEIGHTS) as partial:
+        partial.write_bytes(save(progress.best_weights))
+    (folder / layout.CHECKPOINT).unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""VideoGraph (Hussein, Gavves and Smeulders, 2019)."""

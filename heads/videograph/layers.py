@@ -1,0 +1,32 @@
+"""The graph embedding layer. Tensors are graphs x time x nodes x channels."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from heads.convolutions import depthwise, pointwise
+
+KERNEL = 7
+POOL = 3
+
+
+def pool_window(steps: int, nodes: int) -> tuple[int, int]:
+    """3x3, or less along an axis that has become too short. A remainder is dropped."""
+    return min(POOL, steps), min(POOL, nodes)
+
+
+class GraphEmbedding(nn.Module):
+    """Timewise, nodewise and channelwise convolutions, batch norm, ReLU and max-pool."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.timewise = nn.Parameter(torch.randn(inputs, KERNEL) / KERNEL**0.5)
+        self.nodewise = nn.Parameter(torch.randn(inputs, KERNEL) / KERNEL**0.5)
+        self.channelwise = nn.Parameter(nn.init.xavier_uniform_(torch.empty(outputs, inputs)))
+        self.norm = nn.BatchNorm2d(outputs)
+
+    def forward(self, z: Tensor) -> Tensor:
+        z = depthwise(depthwise(z, self.timewise, axis=1), self.nodewise, axis=2)
+        normed = self.norm(pointwise(z, self.channelwise).movedim(-1, 1))
+        # ReLU and max commute, and after the pool it has a ninth as much to do.
+        return F.max_pool2d(normed, pool_window(*z.shape[1:3])).relu().movedim(1, -1)
