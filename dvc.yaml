@@ -1,0 +1,101 @@
+# Stores and runs persist between attempts, so that an interrupted stage resumes.
+# --replace lets a stage start afresh when its settings have changed.
+stages:
+  draw-activities:
+    cmd: python -m pipeline.demo activities demo/activities/videos ${activities.draw}
+    deps: [pipeline/demo/activities.py, pipeline/demo/encoding.py]
+    outs: [demo/activities/videos]
+
+  manifest-activities:
+    cmd: longact manifest demo/activities/videos demo/activities/manifest.csv
+    deps: [demo/activities/videos, stores]
+    outs: [demo/activities/manifest.csv]
+
+  extract-activities:
+    cmd: >-
+      longact extract demo/activities/manifest.csv demo/activities/features.zarr
+      ${activities.extract} --replace
+    deps: [demo/activities/manifest.csv, demo/activities/videos, extract, stores]
+    outs:
+      - demo/activities/features.zarr: {persist: true}
+
+  train-activities:
+    cmd: >-
+      longact train demo/activities/manifest.csv demo/activities/features.zarr demo/activities/run
+      --head videograph --replace
+      --seed ${activities.train.seed}
+      --set epochs=${activities.train.epochs}
+      --set learning_rate=${activities.train.learning_rate}
+      --set nodes=${activities.train.nodes}
+      --set channels=${activities.train.channels}
+    deps: [demo/activities/manifest.csv, demo/activities/features.zarr, heads]
+    outs:
+      - demo/activities/run: {persist: true}
+
+  evaluate-activities:
+    foreach: [natural, random]
+    do:
+      cmd: longact evaluate demo/activities/run --order ${item} --out demo/activities/${item}
+      deps: [demo/activities/run, demo/activities/features.zarr, heads]
+      outs:
+        - demo/activities/${item}/predictions.csv
+      metrics:
+        - demo/activities/${item}/metrics.json
+
+  draw-objects:
+    cmd: python -m pipeline.demo objects demo/objects/videos ${objects.draw}
+    deps: [pipeline/demo/objects.py, pipeline/demo/encoding.py]
+    outs: [demo/objects/videos]
+
+  manifest-objects:
+    cmd: longact manifest demo/objects/videos/segments.csv demo/objects/manifest.csv
+    deps: [demo/objects/videos, stores]
+    outs: [demo/objects/manifest.csv]
+
+  extract-objects:
+    cmd: >-
+      longact extract demo/objects/manifest.csv demo/objects/features.zarr
+      ${objects.extract} --replace
+    deps: [demo/objects/manifest.csv, demo/objects/videos, extract, stores]
+    outs:
+      - demo/objects/features.zarr: {persist: true}
+
+  train-objects:
+    cmd: >-
+      longact train demo/objects/manifest.csv demo/objects/features.zarr demo/objects/run
+      --head states --replace
+      --seed ${objects.train.seed}
+      --set epochs=${objects.train.epochs}
+    deps: [demo/objects/manifest.csv, demo/objects/features.zarr, heads]
+    outs:
+      - demo/objects/run: {persist: true}
+
+  evaluate-objects:
+    foreach: [natural, reversed]
+    do:
+      cmd: longact evaluate demo/objects/run --order ${item} --out demo/objects/${item}
+      deps: [demo/objects/run, demo/objects/features.zarr, heads]
+      outs:
+        - demo/objects/${item}/predictions.csv
+      metrics:
+        - demo/objects/${item}/metrics.json
+
+plots:
+  - activities-loss:
+      x: epoch
+      y:
+        demo/activities/run/history.csv: [train_loss, val_loss]
+  - activities-confusion:
+      template: confusion
+      x: label
+      y:
+        demo/activities/natural/predictions.csv: predicted_label
+  - objects-loss:
+      x: epoch
+      y:
+        demo/objects/run/history.csv: [train_loss, val_loss]
+  - objects-verbs-played-backwards:
+      template: confusion
+      x: verb
+      y:
+        demo/objects/reversed/predictions.csv: predicted_verb

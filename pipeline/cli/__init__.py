@@ -1,0 +1,62 @@
+"""The `longact` command. Each command imports its machinery when run, so help answers at once."""
+
+import logging
+import sys
+from typing import Any
+
+import click
+
+from pipeline.cli import features, manifests, runs
+from stores.errors import LongactError, SettingsError
+
+
+class _Commands(click.Group):
+    """Lists commands in the order of use, and shows users' mistakes without a traceback."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except SettingsError as error:
+            raise click.UsageError(str(error)) from error
+        except LongactError as error:
+            raise click.ClickException(str(error)) from error
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            where = f"{error.filename}: " if error.filename else ""
+            raise click.ClickException(f"{where}{error.strerror or error}") from error
+        except KeyboardInterrupt:
+            click.echo("\nInterrupted. Repeat the command to resume.", err=True)
+            ctx.exit(130)
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True}
+)
+@click.version_option(package_name="longact")
+def main() -> None:
+    """Recognise minutes-long activities and hand-object actions in video.
+
+    \b
+    With a sub-folder of videos for each class:
+      longact extract videos features.zarr
+      longact train videos features.zarr run
+      longact evaluate run
+    """
+    log = logging.getLogger("longact")
+    log.handlers = [logging.StreamHandler(sys.stderr)]
+    log.setLevel(logging.INFO)
+    log.propagate = False
+
+
+for command in (
+    manifests.manifest,
+    features.extract,
+    features.info,
+    runs.train,
+    runs.evaluate,
+):
+    main.add_command(command)

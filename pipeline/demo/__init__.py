@@ -1,0 +1,1 @@
+"""Drawn videos, so that the whole pipeline can run with no data set at hand."""
