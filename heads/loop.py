@@ -65,6 +65,7 @@ class Trainer:
         self._rates = [group["lr"] for group in self._optimizer.param_groups]
 
     def prepare(self) -> None:
+        self._head.reduce(torch.zeros(self._feed.store.row_shape))  # refuses a store it cannot use
         self._head.prepare(self._train, self._sample)
 
     def fit(self, checkpoint: Path, show_progress: bool) -> Progress:

@@ -122,7 +122,7 @@ class FeatureStore:
 def open_group(path: Path, mode: Literal["r", "r+"]) -> zarr.Group:
     try:
         group = zarr.open_group(path, mode=mode, zarr_format=3, use_consolidated=False)
-    except (FileNotFoundError, NotADirectoryError, ValueError):
+    except (FileNotFoundError, FileExistsError, NotADirectoryError, ValueError):
         group = None
     if group is None or group.attrs.get("format") != FORMAT:
         raise StoreError(f"{path}: {'not a feature store' if path.exists() else 'no such store'}")

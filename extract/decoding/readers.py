@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import re
 from collections import deque
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ CAN_SKIP = ("h264", "hevc", "mpeg1video", "mpeg2video", "mpeg4")
 # Passing over this many packets undecoded costs less than a seek.
 READ_ON_PACKETS = 32
 ORDER_CHECK_FRAMES = 32
+_ZEROED = re.compile(bytes(32) + rb"[^\x00\x01]")
 
 
 class Reader(Protocol):
@@ -189,10 +191,15 @@ def _checked(
 
     Frames before `from_pts` lean on an earlier GOP than was decoded, and are dropped.
     """
-    if packet is not None and packet.is_corrupt:
+    if packet is not None and (packet.is_corrupt or _is_zeroed_hevc(decoder, packet)):
         raise VideoError("part of its data is missing")
     for frame in decoder.decode(packet):
         if frame.pts is None or frame.pts >= from_pts:
             if frame.is_corrupt:
                 raise VideoError("the decoder had to guess part of the picture")
             yield frame
+
+
+def _is_zeroed_hevc(decoder: VideoCodecContext, packet: Packet[Any]) -> bool:
+    """A failed copy leaves zeros, which HEVC forbids before all but a start code, yet decodes."""
+    return decoder.name == "hevc" and bool(_ZEROED.search(bytes(packet)))

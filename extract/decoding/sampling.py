@@ -38,7 +38,7 @@ def _frame_range(times: NDArray[np.float64], clip: Clip) -> tuple[int, int]:
     if clip.stop_seconds is None:
         end = len(times)
     # A span between two frames shows the earlier one.
-    return (first, end) if first < end else (first - 1, first)
+    return (first, end) if first < end else (max(0, first - 1), max(1, first))
 
 
 def _spread(times: NDArray[np.float64], count: int) -> NDArray[np.int64]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from stores.errors import VideoError
 
 # Formats that hold their own pictures. Playlists and the like would open other files or URLs.
 FORMATS = "mov,matroska,avi,mpegts,mpeg,mpegvideo,m4v,flv,asf,ogg,mxf,dv,h264,hevc,yuv4mpegpipe"
+JOIN_WITHIN_PACKETS = 2
 MOST_PIXELS = 16384 * 8704
 
 
@@ -34,10 +36,15 @@ class Video:
 
     def packets(self) -> Iterator[Packet[Any]]:
         """Packets from the current position on, in decoding order."""
-        for packet in self.container.demux(self.stream):
+        packets = (packet for packet in self.container.demux(self.stream) if packet.size)
+        for packet in packets:
             self._on_packet()
-            if packet.size:
-                yield packet
+            # Where transport streams were joined, their counters jump although nothing is lost.
+            following = list(islice(packets, JOIN_WITHIN_PACKETS)) if packet.is_corrupt else []
+            if any(later.is_keyframe for later in following):
+                for joined in (packet, *following):
+                    joined.is_corrupt = False
+            yield from (packet, *following)
 
     def reopen(self) -> None:
         """Go back to the first packet, which not every format can seek to."""

@@ -43,9 +43,7 @@ def draw_objects(folder: Path, videos: int, seed: int) -> None:
             start = len(pictures)
             verb, noun = actions[choice]
             pictures += _perform(verb, noun, rng)
-            rows.append(
-                [name, round(start / FPS, 4), round(len(pictures) / FPS, 4), verb, noun]
-            )
+            rows.append([name, round(start / FPS, 4), round(len(pictures) / FPS, 4), verb, noun])
         write_video(folder / name, pictures, FPS)
     write_table(folder / "segments.csv", ["video", "start", "stop", "verb", "noun"], rows)
 

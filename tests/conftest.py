@@ -1,0 +1,62 @@
+import logging
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from click.testing import CliRunner
+from hypothesis import settings
+
+from extract.backbones.inception import inception_i3d
+from pipeline.cli import main
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("../shared is absent")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def kinetics_weights(shared):
+    return shared / "weights/i3d_kinetics400_rgb.pt"
+
+
+@pytest.fixture(scope="session")
+def seeded_weights(tmp_path_factory):
+    """Untrained I3D weights whose activations keep a sensible size."""
+    torch.manual_seed(0)
+    weights = inception_i3d().state_dict()
+    for name, tensor in weights.items():
+        if tensor.ndim == 5:
+            torch.nn.init.kaiming_normal_(tensor)
+        elif tensor.ndim == 1:
+            tensor.uniform_(*(0.8, 1.2) if name.endswith(("weight", "var")) else (-0.1, 0.1))
+    path = tmp_path_factory.mktemp("weights") / "seeded.pt"
+    torch.save(weights, path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def longact():
+    """Run a command in this process, and check its exit status."""
+
+    def run(*arguments, status=0):
+        result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+        log = logging.getLogger("longact")
+        log.handlers, log.propagate = [], True
+        assert result.exit_code == status, result.output
+        return result
+
+    return run

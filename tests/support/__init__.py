@@ -1,0 +1,1 @@
+"""Inputs and independent references that the tests and benchmarks share."""

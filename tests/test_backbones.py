@@ -1,0 +1,179 @@
+import hashlib
+import http.server
+import threading
+from functools import partial
+
+import numpy as np
+import pytest
+import timm
+import torch
+from safetensors.torch import save_file
+from torch.nn import functional as F
+
+from extract.backbones.i3d import plain_i3d
+from extract.backbones.inception_tuned import tune
+from extract.backbones.weights import Download
+from extract.embedding import Embedder
+from extract.settings import FeatureSettings
+from stores.clips import Clip
+from stores.errors import SettingsError, WeightsError
+from tests.support.videos import decode, spec_for
+
+
+def relative_error(found, wanted):
+    found, wanted = np.asarray(found, np.float64), np.asarray(wanted, np.float64)
+    return np.abs(found - wanted).max() / np.abs(wanted).max()
+
+
+def embedder(device="cpu", **settings):
+    backbone, spec = FeatureSettings(**settings).load()
+    return Embedder(backbone.network, spec, device)
+
+
+@pytest.fixture(autouse=True)
+def no_gradients():
+    with torch.no_grad():
+        yield
+
+
+def test_i3d_equals_the_golden_features(shared, kinetics_weights):
+    golden = np.load(shared / "weights/i3d_golden.npz")
+    burst = torch.from_numpy(golden["frames"] / np.float32(127.5) - 1)[None].movedim(-1, 1)
+    plain = plain_i3d(kinetics_weights)
+    assert sum(p.numel() for p in plain.parameters()) == 12_287_264
+    for network in (plain, tune(plain)):
+        assert relative_error(network(burst)[0, :, 0].movedim(0, -1), golden["mixed_5c"]) < 1e-4
+    stored = embedder(weights=kinetics_weights)([golden["frames"]])[0]
+    np.testing.assert_allclose(stored, golden["mixed_5c"], rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.gpu
+def test_half_precision_keeps_the_golden_features(shared, kinetics_weights):
+    golden = np.load(shared / "weights/i3d_golden.npz")
+    found = embedder("cuda", weights=kinetics_weights)([golden["frames"]]).astype(float).ravel()
+    wanted = golden["mixed_5c"].ravel()
+    assert found @ wanted / np.linalg.norm(found) / np.linalg.norm(wanted) > 0.9999
+
+
+@pytest.mark.parametrize(
+    ("video", "name"),
+    [("v_GGSY1Qvo990.mp4", "clean and jerk"), ("v_ZNVhz7ctTq0.mp4", "walking the dog")],
+)
+def test_i3d_names_the_kinetics_clips(shared, kinetics_weights, video, name):
+    spec = spec_for(segments=2, burst_frames=32, size=224, short_side=224)
+    _, pictures = decode([Clip("", shared / "data/kinetics" / video)], spec)
+    backbone, _ = FeatureSettings(weights=kinetics_weights).load()
+    maps = Embedder(backbone.network, spec, "cpu")([[pictures[frame] for frame in range(32)]])
+    pooled = torch.from_numpy(maps).float().mean(dim=(1, 2))
+    classifier = torch.load(kinetics_weights)["logits.conv3d.weight"].flatten(1)
+    logits = F.linear(pooled, classifier, torch.load(kinetics_weights)["logits.conv3d.bias"])
+    assert (shared / "data/kinetics/labels.txt").read_text().splitlines()[logits.argmax()] == name
+
+
+@pytest.mark.parametrize("shape", [(8, 64, 64), (1, 33, 33), (9, 75, 50), (16, 100, 100)])
+def test_the_tuned_i3d_equals_the_plain_one_at_any_size(seeded_weights, shape):
+    plain, bursts = plain_i3d(seeded_weights), torch.randn(2, 3, *shape)
+    assert relative_error(tune(plain)(bursts), plain(bursts)) < 1e-4
+
+
+def test_the_inflated_resnet_sees_a_still_video_as_timm_sees_the_image():
+    backbone, _ = FeatureSettings(backbone="i3d-r50-imagenet").load()
+    image = torch.randn(1, 3, 64, 64)
+    # Long enough that the middle is out of reach of the zeros padded at both ends.
+    middle = backbone.network.stages(image[:, :, None].expand(-1, -1, 48, -1, -1))[:, :, 12]
+    reference = timm.create_model("resnet50.a1_in1k", pretrained=True).eval()
+    assert relative_error(middle, reference.forward_features(image)) < 1e-4
+
+
+def test_vgg_gives_timms_features_with_timms_preprocessing():
+    ours = embedder(backbone="timm/vgg16.tv_in1k")
+    reference = timm.create_model("vgg16.tv_in1k", pretrained=True).eval()
+    config = timm.data.resolve_model_data_config(reference)
+    assert (ours.spec.short_side, ours.spec.size) == (224 / config["crop_pct"], 224)
+    assert (ours.spec.segments, ours.map_shape) == (15, (7, 7, 512))
+    pixels = np.random.default_rng(0).integers(0, 256, (1, 224, 224, 3), dtype=np.uint8)
+    x = torch.from_numpy((pixels / 255 - config["mean"]) / config["std"]).float().movedim(-1, 1)
+    assert relative_error(ours([pixels]), reference.forward_features(x).movedim(1, -1)) < 1e-3
+
+
+def save_seeded(name, folder):
+    torch.manual_seed(0)
+    model = timm.create_model(name)
+    model(torch.randn(2, *model.pretrained_cfg["input_size"]))  # gives the norms statistics
+    save_file(
+        {k: v.contiguous() for k, v in model.state_dict().items()}, folder / "model.safetensors"
+    )
+    return model.eval()
+
+
+def test_the_papers_vgg_and_the_authors_larger_maps(tmp_path):
+    reference = save_seeded("vgg16_bn", tmp_path)
+    backbone, _ = FeatureSettings(backbone="vgg16_bn", weights=tmp_path).load()
+    x = torch.randn(1, 3, 64, 64)
+    assert relative_error(backbone.network(x[:, :, None]), reference.forward_features(x)) < 1e-4
+    larger = embedder(backbone="vgg16_bn", weights=tmp_path, size=448, layer="relu5_2", squash=True)
+    assert (larger.map_shape, larger.spec.short_side) == ((28, 28, 512), None)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"),
+    [
+        ("resnet18", (7, 7, 512)),
+        ("tf_efficientnet_b0", (7, 7, 1280)),
+        ("convnext_atto", (7, 7, 320)),
+        ("deit_tiny_distilled_patch16_224", (14, 14, 192)),
+        ("swin_tiny_patch4_window7_224", (7, 7, 768)),
+        ("levit_128s", (4, 4, 384)),
+    ],
+)
+def test_other_timm_families_give_a_grid(tmp_path, name, shape):
+    reference = save_seeded(name, tmp_path)
+    backbone, _ = FeatureSettings(backbone=f"timm/{name}", weights=tmp_path).load()
+    x = torch.randn(1, 3, 224, 224)
+    found = backbone.network(x[:, :, None])[0].movedim(0, -1)
+    wanted = reference.forward_intermediates(x, norm=True, indices=1)[1][0][0].movedim(0, -1)
+    assert found.shape == shape
+    if name != "tf_efficientnet_b0":  # whose last stage is followed by one more convolution
+        assert relative_error(found, wanted) < 1e-4
+
+
+class Payload:
+    def __init__(self, marker):
+        self.marker = marker
+
+    def __reduce__(self):
+        return open, (str(self.marker), "w")
+
+
+@pytest.mark.parametrize("backbone", ["i3d", "i3d-r50-imagenet", "timm/resnet18"])
+def test_unusable_weights_are_named_and_never_run(tmp_path, backbone):
+    torch.save({"other": torch.zeros(3)}, tmp_path / "other.pt")
+    torch.save(Payload(tmp_path / "ran"), tmp_path / "code.pt")
+    (tmp_path / "page.pt").write_text("<html>Not found</html>")
+    for name in ("other.pt", "code.pt", "page.pt", "absent.pt"):
+        with pytest.raises(WeightsError, match=name):
+            FeatureSettings(backbone=backbone, weights=tmp_path / name).load()
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("name", ["i3b", "timm/no_such_net", "timm/resnet18.no_such_tag"])
+def test_an_unknown_backbone_is_refused(name):
+    with pytest.raises(SettingsError, match=name.removeprefix("timm/")):
+        FeatureSettings(backbone=name).load()
+
+
+def test_a_download_is_checked_and_cached(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    (tmp_path / "w.pt").write_bytes(b"weights")
+    handler = partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        right = Download(f"{url}/w.pt", hashlib.sha256(b"weights").hexdigest())
+        for wrong in (Download(right.url, "0" * 64), Download(f"{url}/absent.pt", right.sha256)):
+            with pytest.raises(WeightsError, match="--weights"):
+                wrong.locate(None)
+        assert right.locate(None).read_bytes() == b"weights"
+        server.shutdown()
+    assert right.locate(None).is_relative_to(tmp_path / "cache")

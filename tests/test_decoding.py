@@ -1,0 +1,222 @@
+import json
+import subprocess
+import sys
+from fractions import Fraction
+
+import av
+import numpy as np
+import pytest
+from av.video.reformatter import Colorspace
+
+from extract.decoding import readers
+from extract.decoding.readers import SeekingReader
+from extract.decoding.video import Video
+from pipeline.demo.encoding import write_video
+from stores.clips import Clip
+from stores.errors import VideoError
+from tests.support.videos import decode, draw_video, read_straight_through, remux, spec_for
+
+X264 = "keyint=40:scenecut=0:b-adapt=0"
+X265 = "keyint=40:scenecut=0:b-adapt=0:log-level=none"
+MANY_B = {"x264-params": f"{X264}:bframes=8:b-pyramid=normal:ref=4"}
+OPEN_GOP = {"x264-params": f"{X264}:bframes=6:open-gop=1"}
+# name: codec, options, whether its frames can be reached by seeking
+ENCODINGS = {
+    "many-b.mp4": ("libx264", MANY_B, True),
+    "many-b.mkv": ("libx264", MANY_B, True),
+    "many-b.ts": ("libx264", MANY_B, True),
+    "many-b.flv": ("libx264", MANY_B, True),
+    "open-gop.mp4": ("libx264", OPEN_GOP, True),
+    "open-gop.mkv": ("libx264", OPEN_GOP, True),
+    "open-gop.ts": ("libx264", OPEN_GOP, True),
+    "interlaced.ts": ("libx264", {"x264-params": f"{X264}:interlaced=1"}, True),
+    "hevc.mp4": ("libx265", {"x265-params": f"{X265}:bframes=6"}, True),
+    "hevc.ts": ("libx265", {"x265-params": f"{X265}:bframes=6"}, True),
+    "hevc-layers.mp4": ("libx265", {"x265-params": f"{X265}:temporal-layers=3"}, True),
+    "vp8.webm": ("libvpx", {"g": "40"}, True),
+    "vp9.webm": ("libvpx-vp9", {"g": "40", "cpu-used": "8"}, True),
+    "av1.mkv": ("libsvtav1", {"g": "40", "preset": "12"}, True),
+    "mpeg2.ts": ("mpeg2video", {"g": "15", "bf": "2"}, True),
+    "mpeg4.avi": ("mpeg4", {"g": "40"}, True),
+    "mpeg4-b.avi": ("mpeg4", {"g": "40", "bf": "2"}, True),
+    "ffv1.avi": ("ffv1", {}, True),
+    "h264.avi": ("libx264", {"x264-params": f"{X264}:bframes=0"}, True),
+    "many-b.avi": ("libx264", MANY_B, False),
+    "open-gop.avi": ("libx264", OPEN_GOP, False),
+    "intra-refresh.mp4": ("libx264", {"x264-params": f"{X264}:intra-refresh=1"}, False),
+    "mpeg2.mpg": ("mpeg2video", {"g": "15", "bf": "2"}, False),
+    "raw.h264": ("libx264", MANY_B, False),
+}
+
+
+def assert_matches_straight_read(path, threads=1):
+    pixels, times = read_straight_through(path)
+    for spec in (spec_for(segments=7), spec_for(segments=23, burst_frames=1)):
+        whole, part = Clip("whole", path), Clip("part", path, times[-1] / 3, times[-1] / 2)
+        samples, pictures = decode([whole, part], spec, threads)
+        assert samples[whole].frames[0, 0] == 0
+        assert samples[whole].frames[-1, -1] == len(pixels) - 1
+        for sample in samples.values():
+            np.testing.assert_allclose(sample.times, times[sample.frames[:, 0]], atol=1e-9)
+            for frame in sample.frames.ravel():
+                np.testing.assert_array_equal(pictures[frame], pixels[frame], f"frame {frame}")
+
+
+@pytest.mark.parametrize("name", ENCODINGS)
+def test_sampled_frames_equal_a_straight_read(tmp_path, monkeypatch, name):
+    codec, options, seekable = ENCODINGS[name]
+    path = draw_video(tmp_path / name, 500, codec=codec, options=options)
+    if seekable:
+        monkeypatch.delattr(readers.CountingReader, "read")
+    assert_matches_straight_read(path)
+    assert_matches_straight_read(path, threads=3)
+
+
+def test_only_what_is_sampled_is_decoded(tmp_path, monkeypatch):
+    path = draw_video(tmp_path / "long.mp4", 2000, options={"x264-params": f"{X264}:bframes=3"})
+    decoded, checked = [], readers._checked
+    monkeypatch.setattr(
+        readers, "_checked", lambda *a: (decoded.append(f) or f for f in checked(*a))
+    )
+    reader = SeekingReader(Video(path))
+    assert len(list(reader.read(np.array([435, 1635])))) == 2
+    # Each lies 35 frames after its keyframe, and half of those are never referred to.
+    assert len(decoded) <= 42
+
+
+def test_variable_frame_rate_and_a_late_start(tmp_path):
+    def slow_second_half(packet):
+        second = int(1 / packet.time_base)
+        packet.pts, packet.dts = (
+            t + 3 * max(0, t - 4 * second) + 9 * second for t in (packet.pts, packet.dts)
+        )
+
+    path = remux(draw_video(tmp_path / "a.mp4", 200), tmp_path / "b.mkv", retime=slow_second_half)
+    assert_matches_straight_read(path)
+    (sample,) = decode([Clip("", path)], spec_for(segments=11, burst_frames=1))[0].values()
+    np.testing.assert_allclose(sample.times, np.linspace(0, 19.84, 11), atol=0.081)
+
+
+@pytest.mark.parametrize("options", [MANY_B, OPEN_GOP])
+def test_a_recording_that_starts_between_keyframes(tmp_path, options):
+    data = draw_video(tmp_path / "whole.ts", 300, options=options).read_bytes()
+    (tmp_path / "cut.ts").write_bytes(data[len(data) // 188 // 5 * 188 :])
+    assert_matches_straight_read(tmp_path / "cut.ts")
+
+
+def test_joined_recordings_whose_clock_restarts(tmp_path):
+    parts = [draw_video(tmp_path / f"{seed}.ts", 100, seed).read_bytes() for seed in (0, 1)]
+    path = tmp_path / "joined.ts"
+    path.write_bytes(b"".join(parts))
+    (sample,) = (found := decode([Clip("", path)], spec_for()))[0].values()
+    assert sample.times[-1] == pytest.approx(192 / 25)
+    np.testing.assert_array_equal(found[1][199], read_straight_through(tmp_path / "1.ts")[0][-1])
+
+
+def test_packets_timed_in_decoding_order(tmp_path):
+    def forget_reordering(packet):
+        packet.pts = packet.dts = packet.dts + 10_000
+
+    source = draw_video(tmp_path / "a.mp4", 200, options=MANY_B)
+    assert_matches_straight_read(remux(source, tmp_path / "b.mp4", retime=forget_reordering))
+
+
+def test_awkward_files_give_what_is_expected_of_them(shared):
+    folder = shared / "data/awkward"
+    for name, expected in json.loads((folder / "expected.json").read_text()).items():
+        clip, spec = Clip(name, folder / name), spec_for(segments=2, burst_frames=1)
+        if expected["must_refuse"]:
+            with pytest.raises(VideoError, match="not a video"):
+                decode([clip], spec)
+            continue
+        samples, pictures = decode([clip], spec)
+        assert samples[clip].frames[-1, 0] + 1 == expected["frames"], name
+        length = expected["last_frame_time"] - expected["first_frame_time"]
+        assert samples[clip].times.tolist() == pytest.approx([0, length], abs=0.002), name
+
+        with av.open(str(clip.video), metadata_errors="ignore") as container:
+            stored = next(container.decode(video=0)).to_image()
+        shown = stored.rotate(expected["rotation_ccw"], expand=True)
+        shown = shown.resize((expected["display_width"], expected["display_height"]))
+        side = min(shown.size)
+        left, top = ((extent - side) / 2 for extent in shown.size)
+        square = np.asarray(shown.resize((64, 64), 2, (left, top, left + side, top + side)), float)
+        if "hdr" not in name:
+            assert np.abs(pictures[0] - square).mean() < 9, name
+
+
+@pytest.mark.parametrize(("matrix", "tag"), [(Colorspace.ITU601, 6), (Colorspace.ITU709, 1)])
+@pytest.mark.parametrize("levels", ["MPEG", "JPEG"])
+def test_colour_follows_the_streams_matrix_and_range(tmp_path, matrix, tag, levels):
+    green = np.full((64, 64, 3), (30, 200, 60), np.uint8)
+    with av.open(str(tmp_path / "green.mkv"), "w") as container:
+        stream = container.add_stream("ffv1", 25, width=64, height=64, pix_fmt="yuv444p")
+        frame = av.VideoFrame.from_ndarray(green).reformat(
+            format="yuv444p", dst_colorspace=matrix, dst_color_range=levels
+        )
+        stream.codec_context.colorspace, stream.codec_context.color_range = tag, frame.color_range
+        frame.pts, frame.time_base = 0, Fraction(1, 25)
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+    _, pictures = decode([Clip("", tmp_path / "green.mkv")], spec_for())
+    assert np.abs(pictures[0].astype(int) - green).max() <= 2
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "faststart.mp4", "mkv", "avi"])
+@pytest.mark.parametrize("share", [0.3, 0.8])
+def test_a_truncated_file_is_refused(tmp_path, suffix, share):
+    path = draw_video(tmp_path / f"a.{suffix}", 400, codec="mpeg4")
+    if "faststart" in suffix:
+        path = remux(path, tmp_path / "b.mp4", options={"movflags": "faststart"})
+    data = path.read_bytes()
+    path.write_bytes(data[: int(len(data) * share)])
+    with pytest.raises(VideoError, match="cut short"):
+        decode([Clip("", path)], spec_for())
+
+
+@pytest.mark.parametrize("name", ["many-b.mp4", "hevc.mp4", "mpeg4.avi"])
+def test_damage_fails_only_the_frames_that_rest_on_it(tmp_path, name):
+    codec, options, _ = ENCODINGS[name]
+    path = draw_video(tmp_path / name, 200, codec=codec, options=options)
+    pixels, _ = read_straight_through(path)
+    with av.open(str(path)) as container:
+        key = [packet for packet in container.demux(video=0) if packet.is_keyframe][2]
+    with path.open("r+b") as file:
+        file.seek(key.pos + key.size // 3)
+        file.write(bytes(key.size // 2))
+    _, pictures = decode([Clip("", path)], spec_for(segments=20, burst_frames=1))
+    lost = [frame for frame, picture in pictures.items() if isinstance(picture, VideoError)]
+    assert lost and min(lost) > 70 and max(lost) < 120
+    for frame in pictures.keys() - lost:
+        np.testing.assert_array_equal(pictures[frame], pixels[frame])
+
+
+def test_packets_lost_from_a_transport_stream_are_damage(tmp_path):
+    path = draw_video(tmp_path / "a.ts", 200, codec="libx265", options={"x265-params": X265})
+    with av.open(str(path)) as container:
+        key = [packet for packet in container.demux(video=0) if packet.is_keyframe][2]
+    data = path.read_bytes()
+    path.write_bytes(data[: key.pos + 2 * 188] + data[key.pos + 3 * 188 :])
+    _, pictures = decode([Clip("", path)], spec_for(segments=20, burst_frames=1))
+    assert "damaged" in str(pictures[94])
+
+
+def test_a_playlist_posing_as_a_video_is_refused(tmp_path):
+    draw_video(tmp_path / "real.mp4")
+    (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile real.mp4\n")
+    with pytest.raises(VideoError, match="not a video"):
+        decode([Clip("", tmp_path / "list.mp4")], spec_for())
+
+
+def test_memory_does_not_grow_with_the_videos_length(tmp_path):
+    program = (
+        "import sys; from pathlib import Path; from stores.clips import Clip;"
+        "from tests.support.videos import decode, spec_for;"
+        "decode([Clip('', Path(sys.argv[1]))], spec_for(segments=64));"
+        "print(Path('/proc/self/status').read_text().split('VmHWM:')[1].split()[0])"
+    )
+    peaks = []
+    for frames in (600, 24_000):
+        still = (np.full((96, 128, 3), n % 256, np.uint8) for n in range(frames))
+        path = write_video(tmp_path / "a.mp4", still, options={"preset": "ultrafast"})
+        peaks.append(int(subprocess.check_output([sys.executable, "-c", program, path])))
+    assert peaks[1] < 1.1 * peaks[0]

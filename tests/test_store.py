@@ -1,0 +1,182 @@
+import itertools
+import os
+import shutil
+
+import numpy as np
+import pytest
+import xarray
+import zarr
+from zarr.storage import LocalStore
+
+from stores.clips import Clip
+from stores.errors import LongactError, StoreError
+from stores.store import FeatureStore
+from stores.writer import open_writer
+from tests.support.videos import spec_for
+
+SPEC = spec_for(segments=3)
+
+
+def value_of(clip):
+    return float(clip.video.read_text())
+
+
+def fill(path, clips, spec=SPEC, **options):
+    """Store each clip's number as its features, and return the ids that needed it."""
+    with open_writer(path, spec, (2, 2, 4), {}, **options) as writer:
+        todo = writer.plan(clips).todo
+        for clip in todo:
+            features = np.full((spec.segments, 2, 2, 4), value_of(clip), "float16")
+            writer.write(clip.id, features, np.arange(spec.segments) / 2)
+    return [clip.id for clip in todo]
+
+
+def videos(folder, **values):
+    folder.mkdir(exist_ok=True)
+    for name, value in values.items():
+        (folder / name).write_text(str(value))
+    return [Clip(name, folder / name) for name in values]
+
+
+def contents(path):
+    store = FeatureStore(path)
+    return {id_: float(store.features(id_).mean()) for id_ in store.rows}
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "features.zarr"
+
+
+def test_plain_zarr_and_xarray_open_it_and_unwritten_rows_are_nan(tmp_path, path):
+    clips = videos(tmp_path, a=0, é=2)
+    fill(path, [*clips, Clip("gone", tmp_path / "gone")])
+    group = zarr.open_group(path, mode="r")
+    assert (group.metadata.zarr_format, group["features"].dtype) == (3, np.float16)
+    assert group["features"].chunks == (1, 3, 2, 2, 4)
+    assert group.attrs["spec"]["segments"] == 3
+    data = xarray.open_zarr(path, consolidated=False, chunks=None)
+    assert data.ids.values.tolist() == ["a", "é", "gone"]
+    assert data.done.values.tolist() == [True, True, False]
+    np.testing.assert_array_equal(data.features[:, 0, 0, 0, 0], [0, 2, np.nan])
+    np.testing.assert_array_equal(data.times[1], [0, 0.5, 1])
+
+
+def test_only_new_and_changed_clips_are_redone(tmp_path, path):
+    assert fill(path, videos(tmp_path, a=1, b=2)) == ["a", "b"]
+    assert fill(path, videos(tmp_path, c=3, b=5, a=1)) == ["c", "b"]
+    assert fill(path, [Clip("a", tmp_path / "a", 1, 2)]) == ["a"]
+    assert contents(path) == {"a": 1, "b": 5, "c": 3}
+
+
+def test_moving_and_renaming_videos_costs_nothing(tmp_path, path):
+    fill(path, videos(tmp_path / "old", a=1, b=2))
+    shutil.rmtree(tmp_path / "old")
+    assert fill(path, videos(tmp_path / "new", a=1, renamed=2)) == []
+    assert contents(path)["renamed"] == 2
+
+
+def test_a_rerun_with_nothing_to_do_changes_no_file(tmp_path, path):
+    clips = videos(tmp_path, a=1)
+    fill(path, clips)
+    before = {file: file.stat().st_mtime_ns for file in path.rglob("*")}
+    fill(path, clips)
+    assert {file: file.stat().st_mtime_ns for file in path.rglob("*")} == before
+
+
+def test_features_outlive_a_video_that_is_out_of_reach(tmp_path, path):
+    clips = videos(tmp_path, a=1)
+    fill(path, clips)
+    clips[0].video.unlink()
+    fill(path, clips)
+    FeatureStore(path).require(clips)
+    assert contents(path) == {"a": 1}
+
+
+def test_a_failure_is_kept_until_its_clip_leaves(tmp_path, path):
+    os.mkfifo(tmp_path / "pipe")
+    clips = [Clip("pipe", tmp_path / "pipe"), *videos(tmp_path, a=1), Clip("gone", tmp_path / "x")]
+    fill(path, clips)
+    assert FeatureStore(path).failures == {
+        "pipe": f"{tmp_path}/pipe: not a regular file",
+        "gone": f"{tmp_path}/x: no such file",
+    }
+    fill(path, videos(tmp_path, a=1, b=2))
+    assert (FeatureStore(path).failures, FeatureStore(path).ids) == ({}, ["b", "a"])
+
+
+def test_stale_and_missing_clips_are_named(tmp_path, path):
+    fill(path, videos(tmp_path, a=1, b=2, c=3))
+    wanted = [*videos(tmp_path, a=1, b=9, new=4), Clip("c", tmp_path / "moved", 0, 5)]
+    with pytest.raises(StoreError, match=r"(?s)lacks 3.*b: its video.*new: not ex.*c: its video"):
+        FeatureStore(path).require(wanted)
+
+
+def test_other_settings_are_refused_by_name_unless_replaced(tmp_path, path):
+    clips, other = videos(tmp_path, a=1), spec_for(segments=5, grid=1)
+    fill(path, clips)
+    with pytest.raises(StoreError, match=r"segments: 3 there, 5 here\n  grid: None there, 1 here$"):
+        fill(path, clips, other)
+    assert fill(path, clips, replace=True) == []
+    assert fill(path, clips, other, replace=True) == ["a"]
+    assert FeatureStore(path).row_shape[0] == 5
+
+
+def test_replacing_never_touches_what_is_not_a_store(tmp_path):
+    clips = videos(tmp_path / "videos", a=1)
+    zarr.create_group(tmp_path / "theirs.zarr").create_array("features", data=np.ones(3))
+    for target in (tmp_path / "videos", clips[0].video, tmp_path / "theirs.zarr"):
+        with pytest.raises(StoreError, match="not a feature store"):
+            fill(target, clips, replace=True)
+    assert value_of(clips[0]) == 1
+    assert zarr.open_array(tmp_path / "theirs.zarr/features")[:].sum() == 3
+
+
+def test_a_second_writer_is_refused(tmp_path, path):
+    with open_writer(path, SPEC, (2, 2, 4), {}), pytest.raises(LongactError, match="another"):
+        fill(path, videos(tmp_path, a=1))
+
+
+@pytest.mark.parametrize("harm", ["flip", "truncate", "delete"])
+def test_damage_never_reads_as_data(tmp_path, path, harm):
+    fill(path, videos(tmp_path, a=1))
+    chunk = path / "features/c.0.0.0.0.0"
+    data = bytearray(chunk.read_bytes())
+    data[len(data) // 2] ^= 1
+    chunk.write_bytes(data if harm == "flip" else data[:10])
+    if harm == "delete":
+        chunk.unlink()
+    with pytest.raises(StoreError, match="the clip 'a'"):
+        FeatureStore(path).features("a")
+
+
+@pytest.mark.parametrize("scenario", ["create", "update", "shrink", "replace"])
+def test_a_kill_before_any_write_leaves_a_store_that_resumes(tmp_path, monkeypatch, scenario):
+    def stopping(write):
+        async def wrapped(*arguments, **options):
+            if next(writes) >= allowed:
+                raise OSError("killed")
+            return await write(*arguments, **options)
+
+        return wrapped
+
+    spec = spec_for(segments=2) if scenario == "replace" else SPEC
+    for allowed in itertools.count():
+        path, writes = tmp_path / f"{allowed}.zarr", itertools.count()
+        if scenario != "create":
+            fill(path, [*videos(tmp_path, a=1, b=2), *(Clip(n, tmp_path / n) for n in "xy")])
+        clips = videos(
+            tmp_path, b=3, a=1, **{} if scenario == "shrink" else {"c": 4, "d": 5, "e": 6}
+        )
+        with monkeypatch.context() as patch:
+            for name in ("_set", "delete"):
+                patch.setattr(LocalStore, name, stopping(getattr(LocalStore, name)))
+            try:
+                fill(path, clips, spec, replace=True)
+                break
+            except OSError:
+                pass
+        fill(path, clips, spec, replace=True)
+        assert contents(path) == {clip.id: value_of(clip) for clip in clips}
+        assert xarray.open_zarr(path, consolidated=False, chunks=None).done.all()
+    assert allowed > 8
