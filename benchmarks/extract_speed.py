@@ -56,9 +56,8 @@ def race(title, videos, decoders, rounds):
     store = FeatureStore(STORE)
     mine = store.features(store.ids[0]).astype(float).ravel()
     theirs = np.load(PEER_OUT / store.ids[0].replace(".mp4", ".npy")).ravel()
-    print(
-        f"  cosine of the features: {mine @ theirs / np.linalg.norm(mine) / np.linalg.norm(theirs):.4f}"
-    )
+    cosine = mine @ theirs / np.linalg.norm(mine) / np.linalg.norm(theirs)
+    print(f"  cosine of the features: {cosine:.4f}")
 
 
 @click.command()

@@ -16,7 +16,7 @@ PIECE_SECONDS = 35
 
 
 def long_videos(count, minutes=10, height=720, codec="h264"):
-    """A folder of videos that each loop one encoded piece, since encoding them whole takes hours."""
+    """A folder of videos that each loop one encoded piece: encoding them whole takes hours."""
     folder = WORK / f"{count}x{minutes}min-{height}p-{codec}"
     for number in range(count):
         if not (path := folder / f"{number:03}.mp4").exists():

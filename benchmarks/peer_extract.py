@@ -1,6 +1,7 @@
 """The script that longact replaces: a fast decoder, eager I3D, and a .npy for each video."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import click
@@ -15,15 +16,14 @@ def burst_frames(count):
     return (starts[:, None] + np.arange(8)).ravel().tolist()
 
 
-def with_torchcodec(path, threads):
+def with_torchcodec(path, threads, seek_mode):
     from torchcodec.decoders import VideoDecoder
     from torchcodec.transforms import CenterCrop, Resize
 
-    # "approximate" skips the scan of the file, and is exact on these constant-rate videos.
     header = VideoDecoder(path, seek_mode="approximate").metadata
     decoder = VideoDecoder(
         path,
-        seek_mode="approximate",
+        seek_mode=seek_mode,
         num_ffmpeg_threads=threads,
         dimension_order="NHWC",
         transforms=[
@@ -44,7 +44,11 @@ def with_decord(path, threads):
     return frames[:, :, (width - 224) // 2 :][:, :, :224]
 
 
-DECODERS = {"torchcodec": with_torchcodec, "decord": with_decord}
+DECODERS = {
+    "torchcodec": partial(with_torchcodec, seek_mode="exact"),
+    "torchcodec-approximate": partial(with_torchcodec, seek_mode="approximate"),
+    "decord": with_decord,
+}
 
 
 @click.command()

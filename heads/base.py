@@ -14,6 +14,17 @@ from stores.manifest import Entry
 
 Tensors = dict[str, Tensor]
 
+# How the VideoGraph authors' code trains their model and its baselines.
+AUTHORS_RECIPE = {
+    "optimizer": "adam",
+    "learning_rate": 0.01,
+    "adam_epsilon": 1e-4,
+    "weight_decay": 0,
+    "schedule": "constant",
+    "batch_size": 16,
+    "epochs": 100,
+}
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -64,32 +75,38 @@ class Head(nn.Module):
     def parameter_groups(self) -> list[dict[str, Any]]:
         return [{"params": list(self.parameters())}]
 
+    def observe(self) -> tuple[dict[str, float], Tensor | None]:
+        """After each epoch: figures for the history, and a tensor whose course is worth keeping."""
+        return {}, None
 
-class Classifier(nn.Module):
-    """Two layers with a batch norm between them, ending in the task's outputs."""
 
-    def __init__(
-        self,
-        inputs: int,
-        hidden: int,
-        task: Task,
-        dropout: tuple[float, float],
-        leak: float = 0.0,
-    ) -> None:
+class Outputs(nn.Module):
+    """A linear layer that gives the logits of each of the task's outputs."""
+
+    def __init__(self, inputs: int, task: Task) -> None:
         super().__init__()
         self._widths = {output: len(names) for output, names in task.classes.items()}
-        self.layers = nn.Sequential(
+        self.linear = nn.Linear(inputs, sum(self._widths.values()))
+
+    def forward(self, x: Tensor) -> Tensors:
+        logits = self.linear(x).split(list(self._widths.values()), dim=1)
+        return dict(zip(self._widths, logits, strict=True))
+
+
+class Classifier(nn.Sequential):
+    """Two layers with a batch norm between them."""
+
+    def __init__(
+        self, inputs: int, hidden: int, task: Task, dropout: tuple[float, float], leak: float = 0.0
+    ) -> None:
+        super().__init__(
             nn.Dropout(dropout[0]),
             nn.Linear(inputs, hidden),
             nn.BatchNorm1d(hidden),
             nn.LeakyReLU(leak),
             nn.Dropout(dropout[1]),
-            nn.Linear(hidden, sum(self._widths.values())),
+            Outputs(hidden, task),
         )
-
-    def forward(self, x: Tensor) -> Tensors:
-        logits = self.layers(x).split(list(self._widths.values()), dim=1)
-        return dict(zip(self._widths, logits, strict=True))
 
 
 def pool_space(features: Tensor, grid: int) -> Tensor:

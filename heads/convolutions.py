@@ -3,18 +3,59 @@
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 CACHED_ELEMENTS = 1 << 18
 
 
+class Pointwise(nn.Module):
+    """A 1x1 convolution with a bias."""
+
+    def __init__(self, inputs: int, outputs: int, groups: int = 1) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(nn.init.xavier_uniform_(torch.empty(outputs, inputs // groups)))
+        self.bias = nn.Parameter(torch.zeros(outputs))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return pointwise(x, self.weight, self.bias)
+
+
+class Depthwise(nn.Module):
+    """A depthwise convolution with a bias, along one axis."""
+
+    def __init__(self, channels: int, taps: int, axis: int, dilation: int = 1) -> None:
+        super().__init__()
+        self.kernel = nn.Parameter(torch.randn(channels, taps) / taps**0.5)
+        self.bias = nn.Parameter(torch.full((channels,), 0.1))
+        self.axis, self.dilation = axis, dilation
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = depthwise(x, self.kernel, self.axis, self.dilation)
+        return y + self.bias.to(y.dtype)
+
+
+class ChannelNorm(nn.BatchNorm1d):
+    """Batch norm of the last axis, with the epsilon of the authors' Keras layers."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__(channels, eps=1e-3)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input.flatten(end_dim=-2)).view(input.shape)
+
+
 def pointwise(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`F.linear`. As a 1x1 convolution it runs in oneDNN, twice as fast as MKL on AMD cores."""
-    if not x.is_cpu or x.dtype != torch.float32:
+    """`F.linear`, in groups if `weight` is narrower than `x`.
+
+    As a 1x1 convolution it runs in oneDNN, which on AMD cores is twice as fast as MKL.
+    """
+    groups = x.shape[-1] // weight.shape[1]
+    if x.is_cuda and groups == 1:
         return F.linear(x, weight, bias)
     image = x.reshape(len(x), -1, 1, x.shape[-1]).movedim(-1, 1)
-    return F.conv2d(image, weight[:, :, None, None], bias).movedim(1, -1).reshape(*x.shape[:-1], -1)
+    y = F.conv2d(image, weight[:, :, None, None], bias, groups=groups)
+    return y.movedim(1, -1).reshape(*x.shape[:-1], -1)
 
 
 def depthwise(x: Tensor, kernel: Tensor, axis: int, dilation: int = 1) -> Tensor:

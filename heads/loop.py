@@ -28,6 +28,7 @@ from stores.manifest import Entry
 MIN_EPOCHS = 25
 MIN_STEPS = 150
 WARM_UP_SHARE = 0.05
+SNAPSHOT_EPOCHS = 10  # at the start and at the end
 SAMPLE_BYTES = 128 << 20
 # Saving may take this share of the time at most.
 CHECKPOINT_SHARE = 0.05
@@ -43,6 +44,7 @@ class Progress:
     best_rank: tuple[float, float] = (-math.inf, -math.inf)
     best_metrics: Metrics = field(default_factory=dict)
     best_weights: dict[str, Tensor] = field(default_factory=dict)
+    snapshots: dict[str, Tensor] = field(default_factory=dict)  # by epoch
 
 
 class Trainer:
@@ -75,7 +77,7 @@ class Trainer:
             for epoch in range(first, self.epochs):
                 row = {"epoch": epoch + 1, "train_loss": self.train_epoch(epoch)}
                 row |= self._validate(epoch, progress)
-                progress.history.append(row)
+                progress.history.append(row | self._observe(epoch, progress))
                 if (start := time.monotonic()) >= next_save:
                     self._save(checkpoint, progress)
                     next_save = start + (time.monotonic() - start) / CHECKPOINT_SHARE
@@ -132,6 +134,13 @@ class Trainer:
                 name: t.to("cpu", copy=True).contiguous() for name, t in head.state_dict().items()
             }
         return row
+
+    @torch.no_grad()
+    def _observe(self, epoch: int, progress: Progress) -> dict[str, float]:
+        figures, snapshot = self._head.eval().observe()
+        if snapshot is not None and not SNAPSHOT_EPOCHS <= epoch < self.epochs - SNAPSHOT_EPOCHS:
+            progress.snapshots[str(epoch + 1)] = snapshot.to("cpu", torch.float16).contiguous()
+        return figures
 
     def _sample(self) -> Tensor:
         order = np.random.default_rng(self._seed).permutation(len(self._train))

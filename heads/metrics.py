@@ -38,10 +38,13 @@ def headline(task: Task, metrics: Metrics) -> float:
 
 def _measure(task: Task, entries: Sequence[Entry], scores: Scores) -> Metrics:
     truth = {output: target.numpy() for output, target in task.targets(entries).items()}
+    found: Metrics
     if task.kind == "verb-noun":
         found = {o: _ranked(task, entries, o, truth[o], scores[o]) for o in task.classes}
     elif task.is_multi_label:
         found = _multi_label(truth["label"], scores["label"])
+        if task.listed.tagged("label", "charades"):
+            found["map_charades"] = _charades_map(truth["label"], scores["label"])
     else:
         found = _single_label(truth["label"], scores["label"].argmax(axis=1))
     return {"clips": len(entries), **found}
@@ -65,6 +68,16 @@ def _multi_label(truth: NDArray[np.float32], scores: NDArray[np.float64]) -> Met
         "map_all_classes": total / truth.shape[1],
         "classes_without_positives": truth.shape[1] - len(present),
     }
+
+
+def _charades_map(truth: NDArray[np.float32], scores: NDArray[np.float64]) -> float:
+    """The official rule: videos with no action rank last, and ties are not grouped."""
+    ranking = np.argsort(
+        np.where(truth.any(axis=1, keepdims=True), -scores, np.inf), axis=0, kind="stable"
+    )
+    hits = np.take_along_axis(truth, ranking, axis=0)[:, truth.any(axis=0)].astype(float)
+    precision = hits.cumsum(axis=0) / np.arange(1, len(hits) + 1)[:, None]
+    return float(((precision * hits).sum(axis=0) / hits.sum(axis=0)).mean()) if hits.size else 0.0
 
 
 def _ranked(

@@ -11,6 +11,11 @@ HEADS: "Registry[type[Head]]" = Registry(
     "head",
     {
         "videograph": "heads.videograph.model:VideoGraph",
+        "videograph-authors": "heads.videograph.authors:AuthorsVideoGraph",
+        "pooling": "heads.baselines.pooling:AveragePooling",
+        "actionvlad": "heads.baselines.actionvlad:ActionVlad",
+        "timeception": "heads.baselines.timeception:Timeception",
+        "transformer": "heads.baselines.transformer:TemporalTransformer",
         "states": "heads.states.model:StateHead",
     },
 )

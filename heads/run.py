@@ -1,5 +1,6 @@
 """A run's folder: what was trained, on what, and with what result."""
 
+import csv
 import json
 import os
 import shutil
@@ -11,6 +12,7 @@ from typing import Any
 
 from safetensors import SafetensorError
 from safetensors.torch import load_file
+from torch import Tensor
 
 from heads.base import Head
 from heads.registry import HEADS
@@ -31,6 +33,7 @@ CLASS_LIST = "clips.classes.csv"
 HISTORY = "history.csv"
 METRICS = "metrics.json"
 CHECKPOINT = "checkpoint.pt"
+SNAPSHOTS = "snapshots.safetensors"
 EVALUATIONS = "evaluations"
 # Written last: a run is finished once it has weights.
 WEIGHTS = "weights.safetensors"
@@ -47,6 +50,7 @@ class RunRecord:
     spec: dict[str, Any]
     row_shape: list[int]
     data_sha256: str
+    skipped_clips: int = 0
 
     def flat(self) -> dict[str, Any]:
         """As JSON would give it back, with a key for each setting."""
@@ -82,6 +86,21 @@ class Run:
         """Of the chosen checkpoint, on validation data."""
         return json.loads((self.folder / METRICS).read_text(encoding="utf-8"))
 
+    @property
+    def history(self) -> dict[str, list[float]]:
+        """Each column of the history, by epoch."""
+        with (self.folder / HISTORY).open(encoding="utf-8") as file:
+            return {
+                name: list(map(float, cells))
+                for name, *cells in zip(*csv.reader(file), strict=True)
+            }
+
+    @property
+    def snapshots(self) -> dict[int, Tensor]:
+        """What `Head.observe` gave in the first and last epochs."""
+        path = self.folder / SNAPSHOTS
+        return {int(epoch): t for epoch, t in load_file(path).items()} if path.exists() else {}
+
     def open_store(self, path: str | PathLike[str] | None = None) -> FeatureStore:
         """The store that the run was trained on, or another with the same spec."""
         if path is None:
@@ -110,7 +129,7 @@ def claim(folder: Path, record: RunRecord, store: Path, replace: bool) -> None:
             heading = f"{folder} holds another run; choose another folder, or pass --replace:"
             raise RunError(listing(heading, differing))
         if differing or (replace and (folder / WEIGHTS).exists()):
-            for name in (WEIGHTS, CHECKPOINT, METRICS, HISTORY, CLASS_LIST):
+            for name in (WEIGHTS, CHECKPOINT, METRICS, HISTORY, SNAPSHOTS, CLASS_LIST):
                 (folder / name).unlink(missing_ok=True)
             shutil.rmtree(folder / EVALUATIONS, ignore_errors=True)
     header = {"format": FORMAT, "format_version": FORMAT_VERSION}

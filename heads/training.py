@@ -12,7 +12,6 @@ import torch
 from safetensors.torch import save
 
 from heads import run as layout
-from heads.base import Head
 from heads.feed import MEMORY_GB, Feed
 from heads.loop import Progress, Trainer
 from heads.recipe import Recipe
@@ -48,8 +47,7 @@ def train(
 
     A folder that holds another run is refused, unless `replace` is set.
     """
-    kind = HEADS[head]
-    recipe = _recipe(kind, preset, settings or {})
+    head, recipe = choose_recipe(head, preset, settings or {})
     device = choose_device(device, torch.cuda.device_count())
     manifest = source if isinstance(source, Manifest) else read_manifest(source)
     manifest = with_splits(manifest, recipe.split_seed)
@@ -63,7 +61,7 @@ def train(
         )
 
     torch.manual_seed(seed)
-    model = kind(recipe, task, features.row_shape).to(device)
+    model = HEADS[head](recipe, task, features.row_shape).to(device)
     feed = Feed(features, model.reduce, memory_gb)
     trainer = Trainer(model, feed, manifest.split("train"), manifest.split("val"), seed)
     # Before the folder is touched: a mistake found here must not cost an earlier run.
@@ -88,11 +86,16 @@ def train(
     return Run(folder)
 
 
-def _recipe(kind: type[Head], preset: str | None, settings: Mapping[str, object]) -> Recipe:
-    presets: Mapping[str, Mapping[str, object]] = {"default": {}, **kind.presets}
+def choose_recipe(
+    head: str, preset: str | None, settings: Mapping[str, object]
+) -> tuple[str, Recipe]:
+    """The head's name, which a preset may change, and its checked settings."""
+    presets: Mapping[str, Mapping[str, object]] = {"default": {}, **HEADS[head].presets}
     if (preset := preset or "default") not in presets:
         raise SettingsError(f"no preset is named '{preset}'; choose from: {', '.join(presets)}")
-    return kind.Settings.parse({**presets[preset], **settings})
+    chosen = dict(presets[preset])
+    head = str(chosen.pop("head", head))
+    return head, HEADS[head].Settings.parse({**chosen, **settings})
 
 
 def _data_hash(manifest: Manifest, store: FeatureStore) -> str:
@@ -107,6 +110,9 @@ def _finish(folder: Path, progress: Progress) -> None:
     history = progress.history
     write_table(folder / layout.HISTORY, list(history[0]), (row.values() for row in history))
     write_json(folder / layout.METRICS, {"split": "val", **progress.best_metrics})
-    with replacing(folder / layout.WEIGHTS) as partial:
-        partial.write_bytes(save(progress.best_weights))
+    files = {layout.SNAPSHOTS: progress.snapshots, layout.WEIGHTS: progress.best_weights}
+    for name, tensors in files.items():
+        if tensors:
+            with replacing(folder / name) as partial:
+                partial.write_bytes(save(tensors))
     (folder / layout.CHECKPOINT).unlink(missing_ok=True)

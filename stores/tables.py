@@ -33,13 +33,7 @@ class Table:
 
 def read_table(path: Path, required: Collection[str], optional: Collection[str] = ()) -> Table:
     """Read the named columns of a CSV file as text. Other columns are ignored."""
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise TableError(f"{path}: not UTF-8 text; save the table as 'CSV UTF-8'") from None
-    except OSError as error:
-        raise TableError(f"{path}: {error.strerror}") from None
-    lines = io.StringIO(text).readlines()
+    lines = io.StringIO(read_text(path)).readlines()
     header_line, delimiter, header = _find_header(path, lines, required)
     columns = [name for name in header if name in required or name in optional]
     problems = [
@@ -68,6 +62,17 @@ def read_table(path: Path, required: Collection[str], optional: Collection[str] 
         problems.append(f"line {line}: {error}")
     refuse(path, problems)
     return Table(columns, rows)
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise TableError(
+            f"{path}: not UTF-8 text; save it as UTF-8 (in Excel, 'CSV UTF-8')"
+        ) from None
+    except OSError as error:
+        raise TableError(f"{path}: {error.strerror}") from None
 
 
 def refuse(path: Path, problems: Sequence[str]) -> None:

@@ -68,3 +68,11 @@ def test_epics_measures():
         "seen": 1 / 2,
         "unseen": 1,
     }
+
+
+def test_charades_ranks_videos_without_actions_last_and_does_not_group_ties():
+    task = Task("multi-label", {"label": ["a", "b"]}, ClassList({"label": {"a": "charades"}}))
+    entries = [Entry(CLIP, labels) for labels in [(), ("a",), ("b",), ("a",)]]
+    scores = np.array([[0.9, 0.9], [0.5, 0.1], [0.5, 0.2], [0.4, 0.3]])
+    a, b = (1 + 2 / 3) / 2, 1 / 2
+    assert measure(task, entries, {"label": scores})["map_charades"] == pytest.approx((a + b) / 2)

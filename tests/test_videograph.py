@@ -75,8 +75,8 @@ def test_half_precision_training_follows_full_precision():
     head = perturbed_head(64, 256, grid=2, hidden=64).cuda()
     x = 5 * torch.rand(8, 64, 2, 2, 256, device="cuda")
     with torch.autocast("cuda", torch.bfloat16):
-        half = head.graphs(x)
-    assert F.cosine_similarity(half.float().flatten(), head.graphs(x).flatten(), 0) > 0.999
+        half = head.activations(x)
+    assert F.cosine_similarity(half.float().flatten(), head.activations(x).flatten(), 0) > 0.999
 
 
 def test_one_video_of_the_papers_size_trains_in_under_two_and_a_half_gigabytes():

@@ -1,9 +1,9 @@
 """Nouns and states in each keyframe; verbs from how the states change; actions from both."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -28,7 +28,7 @@ class StateSettings(Recipe):
     learning_rate: float = number(1e-4, 1e-12)  # of the convolutions
     small_layer_rate: float = number(2e-2, 1e-12)  # of all after the pooling
     channels: int = number(820, 1, 16384)
-    rules: dict[str, Any] = parsed(kitchen_rules, read_rules)  # noqa: RUF009
+    rules: dict[str, Any] = parsed(kitchen_rules, read_rules)
     # The authors' form has raw features and ReLUs after the activation maps, where many die.
     standardise: bool = True
     late_relus: bool = False
@@ -37,7 +37,7 @@ class StateSettings(Recipe):
 class StateHead(Head):
     Settings = StateSettings
     summary = "verbs, nouns and actions from state transitions across keyframes"
-    presets: ClassVar[Mapping[str, Mapping[str, object]]] = {
+    presets = {
         "paper": {
             "optimizer": "adam",
             "learning_rate": 1e-3,

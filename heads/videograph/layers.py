@@ -15,6 +15,10 @@ def pool_window(steps: int, nodes: int) -> tuple[int, int]:
     return min(POOL, steps), min(POOL, nodes)
 
 
+def pool_graphs(z: Tensor) -> Tensor:
+    return F.max_pool2d(z.movedim(-1, 1), pool_window(*z.shape[1:3])).movedim(1, -1)
+
+
 class GraphEmbedding(nn.Module):
     """Timewise, nodewise and channelwise convolutions, batch norm, ReLU and max-pool."""
 
@@ -25,8 +29,10 @@ class GraphEmbedding(nn.Module):
         self.channelwise = nn.Parameter(nn.init.xavier_uniform_(torch.empty(outputs, inputs)))
         self.norm = nn.BatchNorm2d(outputs)
 
-    def forward(self, z: Tensor) -> Tensor:
+    def normed(self, z: Tensor) -> Tensor:
         z = depthwise(depthwise(z, self.timewise, axis=1), self.nodewise, axis=2)
-        normed = self.norm(pointwise(z, self.channelwise).movedim(-1, 1))
+        return self.norm(pointwise(z, self.channelwise).movedim(-1, 1)).movedim(1, -1)
+
+    def forward(self, z: Tensor) -> Tensor:
         # ReLU and max commute, and after the pool it has a ninth as much to do.
-        return F.max_pool2d(normed, pool_window(*z.shape[1:3])).relu().movedim(1, -1)
+        return pool_graphs(self.normed(z)).relu()

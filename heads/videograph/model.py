@@ -1,25 +1,21 @@
 """Node attention, graph embedding layers and a classifier."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from heads.base import Classifier, Head, Tensors, pool_space
-from heads.recipe import Recipe, number
+from heads.base import AUTHORS_RECIPE, Classifier, Tensors, pool_space
+from heads.recipe import number
 from heads.tasks import Task
 from heads.videograph.factorised import embed_attention
 from heads.videograph.layers import GraphEmbedding
-from heads.videograph.nodes import NodeInit, clustered_nodes, drawn_nodes
-from stores.manifest import Entry
+from heads.videograph.nodes import NodeHead, NodeSettings
 
 
 @dataclass(frozen=True, kw_only=True)
-class VideoGraphSettings(Recipe):
-    nodes: int = number(128, 1, 4096)
-    node_init: NodeInit = "random"
+class VideoGraphSettings(NodeSettings):
     grid: int = number(1, 1)
     layers: int = number(2, 1, 8)
     channels: int | None = number(None, 1, 16384)  # None: as many as the features have
@@ -29,10 +25,10 @@ class VideoGraphSettings(Recipe):
     normalise_attention: bool = True
 
 
-class VideoGraph(Head):
+class VideoGraph(NodeHead):
     Settings = VideoGraphSettings
     summary = "node attention and graph embedding, as in the VideoGraph paper"
-    presets: ClassVar[Mapping[str, Mapping[str, object]]] = {
+    presets = {
         "paper": {
             "optimizer": "sgd",
             "learning_rate": 0.1,
@@ -41,14 +37,14 @@ class VideoGraph(Head):
             "schedule": "constant",
             "batch_size": 32,
             "epochs": 500,
-        }
+        },
+        "authors": {"head": "videograph-authors", **AUTHORS_RECIPE},
     }
 
     def __init__(self, settings: VideoGraphSettings, task: Task, row_shape: Sequence[int]) -> None:
         super().__init__(settings, task, row_shape)
         features = row_shape[-1]
         width = settings.channels or features
-        self.nodes = nn.Buffer(drawn_nodes(settings.node_init, settings.nodes, features))
         self.node_layer = nn.Linear(features, features)
         self.attention_norm = (
             nn.BatchNorm1d(settings.nodes) if settings.normalise_attention else nn.Identity()
@@ -64,27 +60,32 @@ class VideoGraph(Head):
     def reduce(self, features: Tensor) -> Tensor:
         return pool_space(features, self.settings.grid)
 
-    def prepare(self, entries: Sequence[Entry], sample: Callable[[], Tensor]) -> None:
-        if self.settings.node_init == "kmeans":
-            self.nodes.copy_(clustered_nodes(sample(), len(self.nodes)))
-
     def concepts(self) -> Tensor:
-        """The learned nodes: the paper's Y-hat."""
         return self.node_layer(self.nodes)
 
-    def attention(self, features: Tensor, concepts: Tensor) -> Tensor:
-        """The paper's alpha, as clips x time x height x width x nodes."""
+    def attention(self, embedded: Tensor) -> Tensor:
+        return self._attend(embedded, self.concepts())
+
+    def activations(self, embedded: Tensor) -> Tensor:
+        graphs = self._first_graphs(embedded)
+        for layer in self.later_layers[:-1]:
+            graphs = layer(graphs)
+        if self.later_layers:
+            graphs = self.later_layers[-1].normed(graphs).relu()  # type: ignore[operator]
+        return graphs.unflatten(0, (len(embedded), -1))
+
+    def classify(self, embedded: Tensor) -> Tensors:
+        graphs = self.later_layers(self._first_graphs(embedded)).unflatten(0, (len(embedded), -1))
+        return self.classifier(graphs.mean(dim=3).amax(dim=(1, 2)))
+
+    def _attend(self, features: Tensor, concepts: Tensor) -> Tensor:
         logits = features @ concepts.T
         return self.attention_norm(logits.flatten(end_dim=-2)).view_as(logits).sigmoid()
 
-    def graphs(self, features: Tensor) -> Tensor:
-        """The last layer's output, as clips x cells x time x nodes x channels."""
+    def _first_graphs(self, features: Tensor) -> Tensor:
+        """A graph for each cell of each clip's grid: graphs x time x nodes x channels."""
         # The logits share a large offset, beside which half precision would keep little.
         with torch.autocast(features.device.type, enabled=False):
             concepts = self.concepts()
-            alpha = self.attention(features, concepts).movedim(1, 3).flatten(end_dim=2)
-        graphs = self.later_layers(embed_attention(self.first_layer, alpha, concepts))
-        return graphs.unflatten(0, (len(features), -1))
-
-    def classify(self, embedded: Tensor) -> Tensors:
-        return self.classifier(self.graphs(embedded).mean(dim=3).amax(dim=(1, 2)))
+            alpha = self._attend(features, concepts).movedim(1, 3).flatten(end_dim=2)
+        return embed_attention(self.first_layer, alpha, concepts)

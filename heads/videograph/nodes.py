@@ -1,35 +1,77 @@
-"""The nodes' starting values, which stay constant; a learned layer turns them into concepts."""
+"""What both forms of VideoGraph share: constant nodes, from which a layer learns concepts."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Literal
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn import functional as F
 
+from heads.base import Head
+from heads.recipe import Recipe, number
+from heads.tasks import Task
 from stores.errors import SettingsError
-
-NodeInit = Literal["random", "sobol", "kmeans"]
+from stores.manifest import Entry
 
 MOST_CLUSTERED = 20_000
 
 
-def drawn_nodes(init: NodeInit, count: int, channels: int) -> Tensor:
-    """Points in the unit cube, as in the authors' code."""
-    if init == "sobol":
-        sequence = torch.quasirandom.SobolEngine(channels, scramble=True, seed=_seed())
-        return sequence.draw(count)
-    return torch.rand(count, channels)
+@dataclass(frozen=True, kw_only=True)
+class NodeSettings(Recipe):
+    nodes: int = number(128, 2, 4096)
+    node_init: Literal["random", "sobol", "kmeans"] = "random"
 
 
-def clustered_nodes(features: Tensor, count: int) -> Tensor:
-    """k-means centroids of feature vectors, given as ... x channels."""
+class NodeHead(Head):
+    """The report shows any subclass's nodes and graphs through the three methods it defines."""
+
+    def __init__(self, settings: NodeSettings, task: Task, row_shape: Sequence[int]) -> None:
+        super().__init__(settings, task, row_shape)
+        if settings.node_init == "sobol":
+            sequence = torch.quasirandom.SobolEngine(row_shape[-1], scramble=True, seed=_seed())
+            points = sequence.draw(settings.nodes)
+        else:
+            points = torch.rand(settings.nodes, row_shape[-1])
+        self.nodes = nn.Buffer(_standardised(points))
+
+    def prepare(self, entries: Sequence[Entry], sample: Callable[[], Tensor]) -> None:
+        if self.settings.node_init == "kmeans":
+            self.nodes.copy_(_standardised(_centroids(sample(), len(self.nodes))))
+
+    def concepts(self) -> Tensor:
+        """The learned nodes, the paper's Y-hat: nodes x channels."""
+        raise NotImplementedError
+
+    def attention(self, embedded: Tensor) -> Tensor:
+        """The paper's alpha: clips x time x height x width x nodes."""
+        raise NotImplementedError
+
+    def activations(self, embedded: Tensor) -> Tensor:
+        """Of the last graph layer, before its pool: clips x cells x time x nodes x channels."""
+        raise NotImplementedError
+
+    def observe(self) -> tuple[dict[str, float], Tensor | None]:
+        concepts = F.normalize(self.concepts(), dim=1)
+        return {"node_distance": F.pdist(concepts).mean().item()}, concepts
+
+
+def _centroids(features: Tensor, count: int) -> Tensor:
     from sklearn.cluster import KMeans
 
     vectors = features.flatten(end_dim=-2)
     vectors = vectors[torch.randperm(len(vectors))[:MOST_CLUSTERED]]
     if len(vectors) < count:
         raise SettingsError(f"k-means cannot find {count} nodes in {len(vectors)} feature vectors")
-    clusters = KMeans(count, random_state=_seed()).fit(vectors.numpy())
-    return torch.from_numpy(clusters.cluster_centers_)
+    return torch.from_numpy(
+        KMeans(count, random_state=_seed()).fit(vectors.numpy()).cluster_centers_
+    )
+
+
+def _standardised(nodes: Tensor) -> Tensor:
+    """Points in the unit cube, like centroids, share one direction: all would attend alike."""
+    centred = nodes - nodes.mean(dim=0)
+    return centred / centred.std().clamp_min(1e-12)
 
 
 def _seed() -> int:

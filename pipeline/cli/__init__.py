@@ -58,5 +58,6 @@ for command in (
     features.info,
     runs.train,
     runs.evaluate,
+    runs.submission,
 ):
     main.add_command(command)

@@ -9,10 +9,16 @@ import click
 
 EXISTING = click.Path(exists=True, path_type=Path)
 ANY_PATH = click.Path(path_type=Path)
+FILE = click.Path(dir_okay=False, path_type=Path)
+FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 POSITIVE = click.IntRange(min=1)
 
 source_argument = click.argument("source", metavar="MANIFEST|FOLDER", type=EXISTING)
 device_option = click.option("--device", default="auto", help="auto, cpu, cuda or cuda:N.")
+dataset_option = click.option(
+    "--dataset",
+    help="breakfast, breakfast-actions, charades, epic55, epic100 or epic55-videos.",
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON alone.")
 
 

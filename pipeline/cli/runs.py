@@ -8,6 +8,7 @@ import click
 from pipeline.cli.common import (
     ANY_PATH,
     EXISTING,
+    FILE,
     device_option,
     json_option,
     show,
@@ -82,3 +83,26 @@ def evaluate(as_json: bool, **options: Any) -> None:
     from heads.evaluation import evaluate
 
     show(evaluate(**options).metrics, as_json)
+
+
+@click.command()
+@click.argument("run", type=ANY_PATH)
+@click.argument("out", type=FILE)
+@click.option("--challenge", required=True, type=click.Choice(["epic55", "epic100", "charades"]))
+@click.option("--store", type=ANY_PATH, help="The features.  [default: the run's store]")
+@device_option
+def submission(run: Path, out: Path, challenge: str, store: Path | None, device: str) -> None:
+    """Write a run's scores on the test split in a benchmark's official form.
+
+    \b
+    Example:
+      longact submission run submission.zip --challenge epic55
+    """
+    from heads.evaluation import assess
+    from heads.run import Run
+    from pipeline.datasets.submissions import write_submission
+
+    opened = Run(run)
+    evaluation = assess(opened, store=store, device=device)
+    write_submission(challenge, evaluation, opened.spec, out)
+    click.echo(f"{out}: {len(evaluation.entries)} clips", err=True)

@@ -20,21 +20,32 @@ log = logging.getLogger("longact")
 
 def read_folder(folder: Path) -> Manifest:
     root = folder.resolve()
-    entries, others = [], []
-    for path in visible_files(root):
-        # Ids are text, and a file's name need not be.
-        name = os.fsencode(path.relative_to(root).as_posix()).decode(errors="backslashreplace")
-        if path.suffix.lower() in VIDEO_SUFFIXES:
-            label, inside, _ = name.partition("/")
-            entries.append(Entry(Clip(name, path), labels=(label,) if inside else ()))
-        else:
-            others.append(name)
-    if not entries:
+    videos, others = find_videos(root)
+    if not videos:
         raise TableError(f"{folder}: holds no videos ({' '.join(sorted(VIDEO_SUFFIXES))})")
     if others:
-        log.info(listing(f"{folder}: passing over files that are not named as videos:", others))
+        names = [_name(path, root) for path in others]
+        log.info(listing(f"{folder}: passing over files that are not named as videos:", names))
+    entries = []
+    for video in videos:
+        label, inside, _ = (name := _name(video, root)).partition("/")
+        entries.append(Entry(Clip(name, video), labels=(label,) if inside else ()))
     labelled = any(entry.labels for entry in entries)
     return Manifest(folder, entries, "single-label" if labelled else None)
+
+
+def find_videos(folder: Path) -> tuple[list[Path], list[Path]]:
+    """The videos below `folder`, and the other files."""
+    videos: list[Path] = []
+    others: list[Path] = []
+    for path in visible_files(folder):
+        (videos if path.suffix.lower() in VIDEO_SUFFIXES else others).append(path)
+    return videos, others
+
+
+def _name(path: Path, root: Path) -> str:
+    """Ids are text, and a file's name need not be."""
+    return os.fsencode(path.relative_to(root).as_posix()).decode(errors="backslashreplace")
 
 
 def visible_files(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:

@@ -46,7 +46,7 @@ def make_routines(folder, per_class=10, seed=0, **shape):
 def make_actions(folder, verbs=("open", "close"), nouns=("jar", "door"), takes=10, side=3):
     """Keyframes in which a noun's pattern stays while a state's pattern comes or goes."""
     rng = np.random.default_rng(0)
-    state, *looks = rng.gamma(1, 2, (1 + len(nouns), 16))
+    state, *looks = rng.gamma(1, 2, (1 + len(nouns), 32))
     rising = np.linspace(0, 1, 15)[:, None, None, None]
     features, rows = {}, []
     for verb, amount in zip(verbs, (rising, 1 - rising), strict=True):
@@ -54,7 +54,7 @@ def make_actions(folder, verbs=("open", "close"), nouns=("jar", "door"), takes=1
             for take in range(takes):
                 rows.append((f"{verb}-{noun}{take}.mp4", verb, noun))
                 features[rows[-1][0]] = (
-                    look + amount * state + rng.gamma(1, 1, (15, side, side, 16))
+                    look + amount * state + rng.gamma(1, 1, (15, side, side, 32))
                 )
     write_table(folder / "manifest.csv", ["video", "verb", "noun"], rows)
     return folder / "manifest.csv", make_store(folder, features)

@@ -1,0 +1,1 @@
+"""The heads that VideoGraph is compared with."""

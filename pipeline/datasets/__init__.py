@@ -1,0 +1,42 @@
+"""Public data sets as manifests. An adapter only lists clips, labels and splits."""
+
+import logging
+from collections.abc import Callable
+from os import PathLike
+from pathlib import Path
+
+from pipeline.datasets import breakfast, charades, epic
+from pipeline.datasets.source import Source
+from stores.errors import SettingsError
+from stores.manifest import Manifest
+
+DATASETS: dict[str, Callable[[Source], Manifest]] = {
+    "breakfast": breakfast.activities,
+    "breakfast-actions": breakfast.unit_actions,
+    "charades": charades.videos,
+    "epic55": epic.segments_55,
+    "epic100": epic.segments_100,
+    "epic55-videos": epic.videos_55,
+}
+
+log = logging.getLogger("longact")
+
+
+def read_dataset(
+    name: str,
+    annotations: str | PathLike[str],
+    videos: str | PathLike[str] | None = None,
+    split: str | None = None,
+) -> Manifest:
+    """`videos` defaults to the folder of annotations. `split` is Breakfast's: paper, s1 to s4."""
+    if name not in DATASETS:
+        raise SettingsError(f"no data set is named '{name}'; choose from: {', '.join(DATASETS)}")
+    if split is not None and not name.startswith("breakfast"):
+        raise SettingsError(f"{name} has one split; only Breakfast offers a choice")
+    source = Source(Path(annotations), Path(videos or annotations), split)
+    manifest = DATASETS[name](source)
+    wanted = {entry.clip.video for entry in manifest.entries}
+    if absent := sorted(video for video in wanted if not video.exists()):
+        message = "%d of the %d videos are not in %s, such as %s; name their folder with --videos"
+        log.warning(message, len(absent), len(wanted), source.videos, absent[0].name)
+    return manifest

@@ -1,0 +1,87 @@
+"""Breakfast Actions (Kuehne, Arslan and Serre), from its coarse XML or text annotations."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from xml.etree import ElementTree
+
+from pipeline.datasets.source import Source
+from stores.classes import ClassList
+from stores.clips import Clip
+from stores.errors import SettingsError, TableError
+from stores.manifest import Entry, Manifest
+from stores.tables import read_text
+
+# The people tested on: the VideoGraph paper's split, then the four official ones.
+TEST_PEOPLE = {
+    "paper": range(47, 55),
+    "s1": range(3, 16),
+    "s2": range(16, 29),
+    "s3": range(29, 42),
+    "s4": range(42, 55),
+}
+# P03_cam01_P03_cereals.xml in a folder of its own, or P03/cam01/P03_cereals.txt beside the video.
+_NAME = re.compile(
+    r"(?:^|/)(?P<person>P\d\d)[_/](?P<camera>(?:web)?cam0\d|stereo)(?:01)?[_/]"
+    r"(?P=person)_(?P<activity>[a-z]+)(?:_ch[01])?\.(?:xml|txt|avi\.labels)$"
+)
+
+
+def activities(source: Source) -> Manifest:
+    return Manifest(source.annotations, [entry for entry, _ in _videos(source)], "single-label")
+
+
+def unit_actions(source: Source) -> Manifest:
+    entries = [replace(entry, labels=_actions(path)) for entry, path in _videos(source)]
+    names = sorted({label for entry in entries for label in entry.labels})
+    classes = ClassList({"label": dict.fromkeys(names, "")})
+    return Manifest(source.annotations, entries, "multi-label", classes)
+
+
+def _videos(source: Source) -> list[tuple[Entry, Path]]:
+    split = source.split or "paper"
+    if split not in TEST_PEOPLE:
+        raise SettingsError(f"no split is named '{split}'; choose from: {', '.join(TEST_PEOPLE)}")
+    found: dict[str, tuple[Entry, Path]] = {}
+    for path in source.annotation_files:
+        if match := _NAME.search(path.absolute().as_posix()):
+            person, camera, activity = match.groups()
+            stem = f"{person}/{camera}/{person}_{activity}"
+            # A video's name repeats across cameras, so the id takes in both.
+            if camera == "stereo":
+                id_, video = (
+                    f"{person}_stereo01",
+                    source.video(f"{stem}_ch0.avi", f"{stem}_ch1.avi"),
+                )
+            else:
+                id_, video = f"{person}_{camera}", source.video(f"{stem}.avi")
+            clip = Clip(f"{id_}_{person}_{activity}", video)
+            side = "test" if int(person[1:]) in TEST_PEOPLE[split] else "train"
+            found.setdefault(clip.id, (Entry(clip, (activity,), split=side, group=person), path))
+    if not found:
+        raise TableError(f"{source.annotations}: holds no file like P03_cam01_P03_cereals.xml")
+    return [found[id_] for id_ in sorted(found)]
+
+
+def _actions(path: Path) -> tuple[str, ...]:
+    try:
+        # Some files have a segment that ends before it starts, and so holds no frame.
+        names = {name for first, last, name in _segments(path) if int(last) >= int(first)}
+    except (ElementTree.ParseError, KeyError, ValueError) as error:
+        raise TableError(f"{path}: not a Breakfast annotation ({error})") from error
+    if not names:
+        raise TableError(f"{path}: holds no segments")
+    return tuple(sorted(names))
+
+
+def _segments(path: Path) -> Iterator[tuple[str, str, str]]:
+    if path.suffix == ".xml":
+        for label in ElementTree.parse(path).iter("MotionLabel"):
+            yield label.attrib["startPoint"], label.attrib["endPoint"], label.attrib["name"]
+        return
+    for number, line in enumerate(read_text(path).splitlines(), start=1):
+        if match := re.fullmatch(r"\s*(\d+)-(\d+)\s+(\S+)\s*", line):
+            yield match[1], match[2], match[3]
+        elif line.strip():
+            raise ValueError(f"line {number} is not like '1-30 SIL'")

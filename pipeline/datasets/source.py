@@ -1,0 +1,64 @@
+"""Where a data set lies on the user's disk, however its archives were unpacked."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+from stores.errors import TableError
+from stores.manifest.folder import find_videos, visible_files
+from stores.tables import Row, read_table, refuse
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Source:
+    annotations: Path
+    videos: Path
+    split: str | None = None
+
+    @cached_property
+    def annotation_files(self) -> list[Path]:
+        return list(visible_files(self.annotations))
+
+    def has(self, name: str) -> bool:
+        return any(path.name == name for path in self.annotation_files)
+
+    def file(self, name: str) -> Path:
+        for path in self.annotation_files:
+            if path.name == name:
+                return path
+        raise TableError(f"{self.annotations}: holds no {name}")
+
+    def table(self, name: str, columns: Iterable[str], parse: Callable[[Row], T]) -> list[T]:
+        """Parse each row of a table, and refuse together all those that raise ValueError."""
+        path, parsed, problems = self.file(name), [], []
+        for row in read_table(path, list(columns)).rows:
+            try:
+                parsed.append(parse(row))
+            except ValueError as error:
+                problems.append(f"line {row.line}: {error}")
+        refuse(path, problems)
+        return parsed
+
+    def video(self, usual: str, *others: str) -> Path:
+        """The video whose path ends in one of these, in any format; else where it usually is."""
+        for name in (usual, *others):
+            wanted = Path(name)
+            for path in self._videos_by_stem.get(wanted.stem, []):
+                if path.with_suffix("").as_posix().endswith(f"/{wanted.with_suffix('')}"):
+                    return path
+        return self._root / usual
+
+    @cached_property
+    def _root(self) -> Path:
+        return self.videos.resolve()
+
+    @cached_property
+    def _videos_by_stem(self) -> dict[str, list[Path]]:
+        by_stem: dict[str, list[Path]] = {}
+        for path in find_videos(self._root)[0]:
+            by_stem.setdefault(path.stem, []).append(path)
+        return by_stem

@@ -1,0 +1,89 @@
+"""The files that the benchmarks' evaluation servers and scripts take."""
+
+import json
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from heads.evaluation import Evaluation
+from heads.tasks import Task
+from stores.errors import RunError
+from stores.files import replacing
+from stores.spec import FeatureSpec
+
+ACTIONS_KEPT = 100
+
+
+def write_submission(challenge: str, evaluation: Evaluation, spec: FeatureSpec, path: Path) -> None:
+    with replacing(path) as partial:
+        if challenge == "charades":
+            _charades(evaluation, partial)
+        elif challenge == "epic55":
+            _epic55(evaluation, partial)
+        else:
+            _epic100(evaluation, spec, partial)
+
+
+def _charades(evaluation: Evaluation, path: Path) -> None:
+    _require_classes(evaluation.task, "charades", {"label": 157})
+    rows = zip(evaluation.entries, evaluation.scores["label"].tolist(), strict=True)
+    lines = (" ".join([entry.clip.id, *map(repr, scores)]) for entry, scores in rows)
+    path.write_text("\n".join(lines) + "\n", encoding="utf-8")
+
+
+def _epic55(evaluation: Evaluation, path: Path) -> None:
+    task = evaluation.task
+    _require_classes(task, "epic55", {"verb": 125, "noun": 352})
+    results = _verbs_and_nouns(evaluation)
+    # Without these, the server multiplies the verb and noun probabilities instead.
+    if len(task.classes["action"]) >= ACTIONS_KEPT:
+        pairs = (name.split("|") for name in task.classes["action"])
+        keys = [f"{task.numbers['verb'][v]},{task.numbers['noun'][n]}" for v, n in pairs]
+        for result, logits in zip(results.values(), _logits(evaluation, "action"), strict=True):
+            result["action"] = {keys[a]: logits[a] for a in np.argsort(-logits)[:ACTIONS_KEPT]}
+    files = {
+        f"{subset}.json": {
+            e.clip.id: results[e.clip.id] for e in evaluation.entries if e.subset == subset
+        }
+        for subset in ("seen", "unseen")
+    }
+    if not all(files.values()):
+        raise RunError("an epic55 submission needs segments of both subsets, seen and unseen")
+    _zip(path, {"version": "0.1"}, files)
+
+
+def _epic100(evaluation: Evaluation, spec: FeatureSpec, path: Path) -> None:
+    _require_classes(evaluation.task, "epic100", {"verb": 97, "noun": 300})
+    saw_video = spec.burst_frames > 1 and not spec.backbone.endswith("imagenet")
+    # Supervision levels: public images or also video; start and stop times; the training split.
+    levels = {"sls_pt": 2 if saw_video else 1, "sls_tl": 3, "sls_td": 3}
+    _zip(path, {"version": "0.2", **levels}, {"test.json": _verbs_and_nouns(evaluation)})
+
+
+def _require_classes(task: Task, dataset: str, counts: Mapping[str, int]) -> None:
+    if any(len(task.listed.names(kind)) != count for kind, count in counts.items()):
+        raise RunError(f"the run was not trained on a manifest made with --dataset {dataset}")
+
+
+def _logits(evaluation: Evaluation, output: str) -> NDArray[np.float64]:
+    """The server applies a softmax, which turns these back into the probabilities."""
+    return np.log(evaluation.scores[output].clip(1e-300)).round(5)
+
+
+def _verbs_and_nouns(evaluation: Evaluation) -> dict[str, dict[str, Any]]:
+    results: dict[str, dict[str, Any]] = {entry.clip.id: {} for entry in evaluation.entries}
+    for output in ("verb", "noun"):
+        for result, row in zip(results.values(), _logits(evaluation, output).tolist(), strict=True):
+            result[output] = dict(enumerate(row))
+    return results
+
+
+def _zip(path: Path, header: Mapping[str, object], files: Mapping[str, object]) -> None:
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, results in files.items():
+            content = {**header, "challenge": "action_recognition", "results": results}
+            archive.writestr(name, json.dumps(content))
