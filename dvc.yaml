@@ -80,6 +80,11 @@ stages:
       metrics:
         - demo/objects/${item}/metrics.json
 
+  report:
+    cmd: longact report demo/activities/run demo/objects/run --out demo/report/report.html
+    deps: [demo/activities/run, demo/objects/run, pipeline/report]
+    outs: [demo/report]
+
 plots:
   - activities-loss:
       x: epoch

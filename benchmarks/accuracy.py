@@ -1,81 +1,85 @@
 """What the default settings learn from real footage, through the command line."""
 
-import csv
-
 import click
-import numpy as np
-from sklearn.model_selection import StratifiedGroupKFold
 
 from benchmarks.common import I3D_WEIGHTS, SHARED, WORK, evaluate, hardware, longact
 from stores.tables import write_table
-from tests.support.weizmann import ACTORS, make_bends, make_routines
+from tests.support.weizmann import make_bends, make_routines
 
 WEIZMANN = SHARED / "data/weizmann"
 SEEDS = (0, 1, 2)
+ORDERS = ("natural", "reversed", "random")
 
 
-def i3d_store(manifest, name):
+def i3d_store(manifest, name, *options):
     store = WORK / name / "features.zarr"
-    longact("extract", manifest, store, "--weights", I3D_WEIGHTS, "--replace")
+    longact("extract", manifest, store, "--weights", I3D_WEIGHTS, "--replace", *options)
     return store
 
 
-def trained(manifest, store, name, *options):
-    run = store.with_name(name)
-    longact("train", manifest, store, run, "--replace", *options)
-    return run
+def each_seed(title, manifest, store, metric, *options):
+    for seed in SEEDS:
+        run = store.with_name(f"seed{seed}")
+        longact("train", manifest, store, run, "--replace", "--seed", seed, *options)
+        scores = (f"{order} {metric(evaluate(run, '--order', order)):.1%}" for order in ORDERS)
+        print(f"{title}, seed {seed}:", *scores, flush=True)
+
+
+def sweep(manifest, store, heads, *options):
+    heads = [f"--head={head}" for head in heads]
+    table = longact(
+        "sweep", manifest, store, store.with_name("sweep"), "--replace", *heads, *options
+    )
+    print(store.parent.name, table, sep="\n", flush=True)
+
+
+def routines_data():
+    manifest = make_routines(WEIZMANN, WORK / "routines", takes=3)
+    return manifest, i3d_store(manifest, "routines")
 
 
 def routines():
-    manifest = make_routines(WEIZMANN, WORK / "routines", takes=3)
-    store = i3d_store(manifest, "routines")
-    for seed in SEEDS:
-        run = trained(manifest, store, f"videograph{seed}", "--seed", seed)
-        scores = {o: evaluate(run, "--order", o)["accuracy"] for o in ("natural", "random")}
-        print(f"routines, seed {seed}:", *(f"{o} {s:.1%}" for o, s in scores.items()), flush=True)
+    """Four routines that differ only in order."""
+    each_seed("routines", *routines_data(), lambda metrics: metrics["accuracy"])
+
+
+def order():
+    """The VideoGraph paper's Table 4, on those routines."""
+    heads = [
+        "pooling",
+        "actionvlad",
+        "timeception",
+        "videograph",
+        "videograph:authors",
+        "transformer",
+    ]
+    sweep(*routines_data(), heads, *(f"--order={name}" for name in ORDERS))
 
 
 def bends():
+    """Bending down against rising."""
     manifest, rules = make_bends(WEIZMANN, WORK / "bends", takes=2)
     store = WORK / "bends/features.zarr"
     longact("extract", manifest, store, "--backbone=timm/vgg16.tv_in1k", "--replace")
-    for seed in SEEDS:
-        run = trained(
-            manifest, store, f"states{seed}", "--head=states", "--rules", rules, "--seed", seed
-        )
-        print(
-            f"bending against rising, seed {seed}: {evaluate(run)['verb']['top1']:.1%}", flush=True
-        )
-
-
-def cross_validate(name, clips, folds):
-    """`clips` are (video, label, group), and each fold is the groups that it tests on."""
-    right = []
-    for number, fold in enumerate(folds):
-        manifest = WORK / name / "manifest.csv"
-        rows = [(*clip, "test" if clip[2] in fold else "train") for clip in clips]
-        write_table(manifest, ["video", "label", "group", "split"], rows)
-        metrics = evaluate(trained(manifest, i3d_store(manifest, name), f"fold{number}"))
-        right.append(metrics["accuracy"] * metrics["clips"])
-    print(f"{name}, {len(folds)} folds: {sum(right) / len(clips):.1%} of {len(clips)}", flush=True)
+    options = "--head=states", "--rules", rules
+    each_seed("bends", manifest, store, lambda metrics: metrics["verb"]["top1"], *options)
 
 
 def weizmann():
-    videos = sorted(WEIZMANN.glob("*/*.avi"))
-    clips = [(video, video.parent.name, video.name.partition("_")[0]) for video in videos]
-    cross_validate("weizmann", clips, [{actor} for actor in ACTORS])
+    """The ten plain classes, leaving one actor out."""
+    manifest = WORK / "weizmann/manifest.csv"
+    rows = [(v, v.parent.name, v.name.partition("_")[0]) for v in sorted(WEIZMANN.glob("*/*.avi"))]
+    write_table(manifest, ["video", "label", "group"], rows)
+    sweep(manifest, i3d_store(manifest, "weizmann"), ["pooling", "videograph"], "--folds=9")
 
 
 def fights():
-    with (SHARED / "data/fights/groups.csv").open() as file:
-        rows = list(csv.DictReader(file))
-    clips = [(SHARED / "data/fights" / row["video"], row["label"], row["group"]) for row in rows]
-    _, labels, groups = map(np.array, zip(*clips, strict=True))
-    folds = StratifiedGroupKFold(5).split(labels, labels, groups)
-    cross_validate("fights", clips, [set(groups[test]) for _, test in folds])
+    """Five folds that keep each recording together."""
+    manifest = SHARED / "data/fights/groups.csv"
+    sweep(manifest, i3d_store(manifest, "fights"), ["pooling", "videograph"], "--folds=5")
 
 
-TASKS = {task.__name__: task for task in (routines, bends, weizmann, fights)}
+TASKS = {task.__name__: task for task in (routines, order, bends, weizmann, fights)}
 
 
 @click.command()

@@ -10,6 +10,7 @@ import torch
 
 from benchmarks.common import I3D_WEIGHTS, WORK, compare, hardware, longact, python, seconds
 from benchmarks.footage import long_videos
+from benchmarks.peer_extract import DECODERS
 from stores.store import FeatureStore
 
 STORE, PEER_OUT = WORK / "speed.zarr", WORK / "peer-features"
@@ -63,7 +64,7 @@ def race(title, videos, decoders, rounds):
 @click.command()
 @click.option("--videos", default=2 * joblib.cpu_count())
 @click.option("--rounds", default=3)
-@click.option("--decoder", "decoders", multiple=True, default=["torchcodec", "decord"])
+@click.option("--decoder", "decoders", multiple=True, default=list(DECODERS))
 def main(videos, rounds, decoders):
     print(hardware())
     race(f"{videos} videos of 10 minutes, 720p H.264", long_videos(videos), decoders, rounds)

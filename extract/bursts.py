@@ -1,7 +1,7 @@
 """Putting a video's pictures together into bursts, and the bursts' features into clips."""
 
 import threading
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -79,27 +79,30 @@ class _Assembler:
         # Only clips that have neither failed nor had all their bursts.
         self._bursts_to_come = dict.fromkeys(clips, 0)
         self._ending_at: dict[int, dict[tuple[int, ...], list[tuple[OpenClip, int]]]] = {}
-        self._recent: deque[Picture] = deque()
+        self._recent: dict[int, NDArray[np.uint8] | VideoError] = {}
+        self._longest_burst = 0  # in frames of the video
 
     def expect(self, samples: Samples) -> Iterator[ClipFailure]:
         self._ending_at = defaultdict(lambda: defaultdict(list))
+        self._recent = {}
         for clip in list(self._bursts_to_come):
             if isinstance(sample := samples.of_clips[clip], VideoError):
                 yield from self.fail([clip], sample)
                 continue
-            self._bursts_to_come[clip], burst_frames = sample.frames.shape
-            self._recent = deque(maxlen=burst_frames)
+            self._bursts_to_come[clip] = len(sample.frames)
+            self._longest_burst = max(self._longest_burst, int(np.ptp(sample.frames, axis=1).max()))
             opened = OpenClip(clip, sample.times)
             for position, frames in enumerate(sample.frames.tolist()):
                 self._ending_at[frames[-1]][tuple(frames)].append((opened, position))
 
     def take(self, picture: Picture) -> Iterator[Burst | ClipFailure]:
-        self._recent.append(picture)
+        self._recent[picture.frame] = picture.pixels
+        while (oldest := next(iter(self._recent))) < picture.frame - self._longest_burst:
+            del self._recent[oldest]
         for frames, places in self._ending_at.pop(picture.frame, {}).items():
-            recent = {picture.frame: picture.pixels for picture in self._recent}
             pictures = []
             for frame in frames:
-                if isinstance(pixels := recent[frame], VideoError):
+                if isinstance(pixels := self._recent[frame], VideoError):
                     yield from self.fail([opened.clip for opened, _ in places], pixels)
                 else:
                     pictures.append(pixels)

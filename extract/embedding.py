@@ -39,7 +39,9 @@ class Embedder:
         self.spec = spec
         self.device = torch.device(choose_device(device, torch.cuda.device_count()))
         self.on_gpu = self.device.type == "cuda"
-        self.dtype = torch.float16 if self.on_gpu else torch.float32
+        # Without the processor's own instructions for it, bfloat16 is slower than float32.
+        lowered = spec.fast and torch.cpu._is_avx512_bf16_supported()
+        self.dtype = torch.float16 if self.on_gpu else torch.bfloat16 if lowered else torch.float32
         self._burst_shape = (spec.burst_frames, spec.size, spec.size, 3)
         pixels = GPU_BATCH_PIXELS if self.on_gpu else CPU_BATCH_PIXELS
         self.batch_size = batch_size or min(
@@ -76,7 +78,8 @@ class Embedder:
         if (grid := self.spec.grid) is not None:
             if grid > maps.shape[-1]:
                 raise SettingsError(f"grid is {grid}, but the backbone gives {maps.shape[-1]}")
-            maps = F.adaptive_max_pool2d(maps, grid)
+            pool = F.adaptive_max_pool2d if self.spec.pooling == "max" else F.adaptive_avg_pool2d
+            maps = pool(maps, grid)
         return maps.movedim(1, -1).to(torch.float16).contiguous()
 
     def _run(self, bursts: Sequence[Pictures], size: int) -> NDArray[np.float16]:

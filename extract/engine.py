@@ -5,20 +5,19 @@ decoder processes -> feeder threads -> bursts -> runner threads -> results -> de
 
 import queue
 import threading
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing, contextmanager, suppress
-from pathlib import Path
 from typing import Generic, TypeVar
 
 import joblib
 import torch
 
 from extract.bursts import Burst, Result, assemble_bursts
+from extract.decoding.frames import decode_clips
 from extract.decoding.process import STALL_SECONDS, DecoderProcess
 from extract.embedding import Embedder
-from stores.clips import Clip
+from stores.clips import Clip, by_video
 
 T = TypeVar("T")
 
@@ -51,7 +50,7 @@ def embed_clips(
     def feed(decoder: DecoderProcess) -> None:
         with bursts.sender() as send_burst, results.sender() as send_result:
             for video in waiting:
-                messages = decoder.decode_clips(video, embedder.spec, decoder_threads)
+                messages = decoder.stream(decode_clips, video, embedder.spec, decoder_threads)
                 for item in assemble_bursts(video, messages):
                     if isinstance(item, Burst):
                         send_burst(item)
@@ -85,13 +84,6 @@ def embed_clips(
             abort.set()
             for decoder in decoders:
                 decoder.kill()
-
-
-def by_video(clips: Iterable[Clip]) -> list[list[Clip]]:
-    videos: dict[Path, list[Clip]] = defaultdict(list)
-    for clip in clips:
-        videos[clip.video].append(clip)
-    return list(videos.values())
 
 
 def _completed(batch: Sequence[Burst], embedder: Embedder) -> Iterator[Result]:

@@ -1,26 +1,29 @@
 """Stage one from end to end: a manifest or folder into a feature store."""
 
+import errno
 import logging
 import math
 import shutil
+from collections.abc import Mapping
 from dataclasses import dataclass
-from importlib.metadata import version
+from dataclasses import replace as with_fields
+from functools import partial
 from os import PathLike
-from pathlib import Path
+from typing import NoReturn
 
-import av
-import torch
 from tqdm import tqdm
 
-from extract.bursts import ClipFeatures, Result
 from extract.decoding.process import STALL_SECONDS
 from extract.embedding import Embedder
-from extract.engine import embed_clips
+from extract.lengths import count_rows
 from extract.settings import FeatureSettings
+from extract.work import Dispatcher, Work, provenance
 from stores.clips import Clip
-from stores.errors import listing
+from stores.creation import open_writer
+from stores.errors import StoreError, listing
+from stores.location import Location, Where
 from stores.manifest import read_clips
-from stores.writer import open_writer
+from stores.writer import Plan, StoreWriter
 
 log = logging.getLogger("longact")
 
@@ -35,13 +38,14 @@ class Extraction:
 
 def extract(
     source: str | PathLike[str],
-    store: str | PathLike[str],
+    store: Where,
     settings: FeatureSettings | None = None,
     *,
     device: str = "auto",
     batch_size: int | None = None,
     cores: int | None = None,
     stall_seconds: float = STALL_SECONDS,
+    cluster: Dispatcher | None = None,
     replace: bool = False,
     progress: bool = True,
 ) -> Extraction:
@@ -49,61 +53,74 @@ def extract(
 
     A store made with other settings is refused, or emptied first if `replace` is set.
     """
-    clips = read_clips(source)
-    backbone, spec = (settings or FeatureSettings()).load()
-    embedder = Embedder(backbone.network, spec, device, batch_size)
-    path = Path(store)
-    with open_writer(path, spec, embedder.map_shape, _provenance(embedder), replace) as writer:
-        plan = writer.plan(clips)
-        failures = {clip.id: _blame(clip, cause) for clip, cause in plan.unreadable.items()}
-        if failures:
-            log.warning(listing("These videos cannot be opened:", list(failures.values())))
-        log.info("%d clips are up to date, %d to extract", len(plan.current), len(plan.todo))
-        if plan.todo:
-            _announce_size(path, len(plan.todo), (spec.segments, *embedder.map_shape))
-        bar = tqdm(
-            total=len(plan.todo), unit="clip", smoothing=0, disable=not (progress and plan.todo)
-        )
-
-        def record(result: Result) -> None:
-            clip = result.clip
-            if isinstance(result, ClipFeatures):
-                writer.write(clip.id, result.features, result.times)
-            else:
-                failures[clip.id] = _blame(clip, result.cause)
-                writer.fail(clip.id, failures[clip.id])
-                bar.set_postfix(failed=len(failures), refresh=False)
-            with bar.get_lock():
-                bar.update()
-
-        with bar:
-            embed_clips(plan.todo, embedder, record, cores, stall_seconds)
-    return Extraction(len(clips) - len(plan.current) - len(failures), len(plan.current), failures)
-
-
-def _blame(clip: Clip, cause: str) -> str:
-    return f"{clip.video}{clip.span}: {cause}"
-
-
-def _announce_size(store: Path, clips: int, row_shape: tuple[int, ...]) -> None:
-    most, free = (
-        tqdm.format_sizeof(size, "B")
-        for size in (clips * math.prod(row_shape) * 2, shutil.disk_usage(store).free)
+    clips, settings = read_clips(source), settings or FeatureSettings()
+    backbone, spec = settings.load()
+    embedder = Embedder(backbone.network, spec, "cpu" if cluster else device, batch_size)
+    work = Work(
+        # Workers have another working folder, and may have no way to download.
+        settings=with_fields(settings, weights=backbone.weights.absolute()),
+        spec=spec,
+        store=Location(store),
+        device=device,
+        batch_size=batch_size,
+        stall_seconds=stall_seconds,
     )
-    shape = "x".join(map(str, row_shape))
+    try:
+        with open_writer(store, spec, embedder.map_shape, replace) as writer:
+            plan = writer.plan(clips, partial(count_rows, spec))
+            _announce(plan, writer)
+            failures = dict(plan.unreadable)
+            if plan.todo:
+                for made_with in (
+                    cluster.survey(work, plan.todo) if cluster else [provenance(embedder)]
+                ):
+                    writer.note(made_with)
+                unit = "row" if spec.varies_in_length else "clip"
+                with tqdm(
+                    total=len(plan.todo), unit=unit, smoothing=0, disable=not progress
+                ) as bar:
+                    report = partial(_record, writer, plan, failures, bar)
+                    if cluster:
+                        cluster.dispatch(work, plan.todo, report)
+                    else:
+                        work.do(plan.todo, embedder, cores, report)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise StoreError(
+            f"{store}: the disk is full; make room and repeat the command to resume"
+        ) from error
+    return Extraction(len(clips) - plan.up_to_date - len(failures), plan.up_to_date, failures)
+
+
+def _record(
+    writer: StoreWriter,
+    plan: Plan,
+    failures: dict[str, str],
+    bar: "tqdm[NoReturn]",
+    outcomes: Mapping[Clip, str | None],
+) -> None:
+    writer.mark_done([plan.todo[clip] for clip, cause in outcomes.items() if cause is None])
+    for clip, cause in outcomes.items():
+        if cause is not None:
+            failures[clip.id] = clip.blame(cause)
+            writer.mark_failed(plan.todo[clip].row, clip.blame(cause))
+            bar.set_postfix(failed=len(failures), refresh=False)
+    with bar.get_lock():
+        bar.update(len(outcomes))
+
+
+def _announce(plan: Plan, writer: StoreWriter) -> None:
+    if plan.unreadable:
+        log.warning(listing("These videos cannot be read:", list(plan.unreadable.values())))
     log.info(
-        "Expected size: up to %s (%s float16 a clip, before compression); %s free",
-        most,
-        shape,
-        free,
+        "%d clips are up to date, %d to extract", plan.up_to_date, len({c.id for c in plan.todo})
     )
-
-
-def _provenance(embedder: Embedder) -> dict[str, str]:
-    """Recorded and never compared, so that work can move between machines."""
-    return {
-        **{package: version(package) for package in ("longact", "torch", "av", "zarr")},
-        "ffmpeg": av.ffmpeg_version_info,
-        "device": torch.cuda.get_device_name(embedder.device) if embedder.on_gpu else "cpu",
-        "precision": str(embedder.dtype).removeprefix("torch."),
-    }
+    if plan.todo:
+        shape, folder = writer.store.row_shape, writer.store.location.folder
+        most = tqdm.format_sizeof(len(plan.todo) * math.prod(shape) * 2, "B")
+        free = f"; {tqdm.format_sizeof(shutil.disk_usage(folder).free, 'B')} free" if folder else ""
+        row = "x".join(map(str, shape))
+        log.info(
+            "Expected size: up to %s (%s float16 a row, before compression)%s", most, row, free
+        )

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -78,6 +79,25 @@ class Head(nn.Module):
     def observe(self) -> tuple[dict[str, float], Tensor | None]:
         """After each epoch: figures for the history, and a tensor whose course is worth keeping."""
         return {}, None
+
+
+class Standardiser(nn.Module):
+    """Centres and scales each channel by the training set's statistics, once it is fitted."""
+
+    # A share of the mean variance, added so that a rarely active channel is not blown up.
+    VARIANCE_FLOOR = 0.1
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.mean, self.scale = nn.Buffer(torch.zeros(channels)), nn.Buffer(torch.ones(channels))
+
+    def fit(self, sample: Tensor) -> None:
+        variance, mean = torch.var_mean(sample.flatten(end_dim=-2), dim=0)
+        self.mean.copy_(mean)
+        self.scale.copy_((variance + self.VARIANCE_FLOOR * variance.mean() + 1e-12).rsqrt())
+
+    def forward(self, features: Tensor) -> Tensor:
+        return (features - self.mean) * self.scale
 
 
 class Outputs(nn.Module):

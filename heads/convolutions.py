@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 CACHED_ELEMENTS = 1 << 18
+LONGEST_BANDED = 128
 
 
 class Pointwise(nn.Module):
@@ -61,8 +62,18 @@ def pointwise(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 def depthwise(x: Tensor, kernel: Tensor, axis: int, dilation: int = 1) -> Tensor:
     """Convolve each channel with its own row of `kernel` along `axis`, padding with zeros."""
     tall = x.reshape(x.shape[:axis].numel(), x.shape[axis], -1, x.shape[-1])
-    convolve = _CpuDepthwise.apply if x.is_cpu else _along_height
+    if x.is_cpu:
+        return _CpuDepthwise.apply(tall, kernel, dilation).reshape(x.shape)
+    convolve = _as_banded_product if x.shape[axis] <= LONGEST_BANDED else _along_height
     return convolve(tall, kernel, dilation).reshape(x.shape)
+
+
+def _as_banded_product(x: Tensor, kernel: Tensor, dilation: int) -> Tensor:
+    """A matrix for each channel. Tensor cores make that faster than cuDNN's depthwise kernels."""
+    places, taps = (torch.arange(n, device=x.device) for n in (x.shape[1], kernel.shape[1]))
+    bands = places[:, None] - places == (taps[:, None, None] - len(taps) // 2) * dilation
+    matrices = (kernel @ bands.flatten(1).to(kernel.dtype)).unflatten(1, bands.shape[1:])
+    return torch.einsum("gswc,cst->gtwc", x, matrices)
 
 
 def _along_height(x: Tensor, kernel: Tensor, dilation: int) -> Tensor:

@@ -2,13 +2,13 @@
 
 import logging
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 
 import torch
 
-from heads.feed import Feed
+from heads.feed import Feed, available
 from heads.metrics import Metrics, Scores, measure
 from heads.recipe import Order
 from heads.run import EVALUATIONS, METRICS, Run
@@ -17,6 +17,7 @@ from heads.tasks import Task, names_of
 from stores.devices import choose_device
 from stores.errors import SettingsError, TableError
 from stores.files import write_json
+from stores.location import Where
 from stores.manifest import Entry, Manifest, read_manifest
 from stores.tables import write_table
 
@@ -33,6 +34,7 @@ class Evaluation:
     """For each output, entries x classes."""
     metrics: Metrics
     name: str
+    saved_in: Path | None = None
 
     def save(self, folder: Path) -> None:
         columns = _prediction_columns(self.task, self.entries, self.scores)
@@ -46,22 +48,22 @@ def evaluate(
     split: str = "test",
     order: Order = "natural",
     manifest: str | PathLike[str] | None = None,
-    store: str | PathLike[str] | None = None,
+    store: Where | None = None,
     out: str | PathLike[str] | None = None,
     device: str = "auto",
+    skip_missing: bool = False,
 ) -> Evaluation:
     """Score `split`, and save metrics and predictions in `out` or else inside the run.
 
     `manifest` and `store` name new footage; a manifest without splits is scored whole.
     """
     opened = Run(run)
-    evaluation = assess(opened, split, order, manifest, store, device)
+    evaluation = assess(opened, split, order, manifest, store, device, skip_missing)
     folder = opened.folder / EVALUATIONS / evaluation.name if out is None else Path(out)
     if folder.resolve() == opened.folder.resolve():
         raise SettingsError(f"{folder}: the run's own {METRICS} is there; choose another folder")
     evaluation.save(folder)
-    log.info("Saved %s and %s in %s", METRICS, PREDICTIONS, folder)
-    return evaluation
+    return replace(evaluation, saved_in=folder)
 
 
 def assess(
@@ -69,8 +71,9 @@ def assess(
     split: str = "test",
     order: Order = "natural",
     manifest: str | PathLike[str] | None = None,
-    store: str | PathLike[str] | None = None,
+    store: Where | None = None,
     device: str = "auto",
+    skip_missing: bool = False,
 ) -> Evaluation:
     """As `evaluate`, without saving anything."""
     table = run.manifest if manifest is None else read_manifest(manifest)
@@ -82,7 +85,9 @@ def assess(
     if manifest is not None:
         _check_new_footage(run, table, entries)
     features = run.open_store(store)
-    features.require([entry.clip for entry in entries])
+    asked_for = len(entries)
+    skip_missing |= manifest is None and run.record.skipped_clips > 0
+    entries = available(features, entries, skip_missing)
 
     head = run.load_head(choose_device(device, torch.cuda.device_count()))
     ids = [entry.clip.id for entry in entries]
@@ -94,6 +99,8 @@ def assess(
         metrics |= measure(run.task, [entries[row] for row in rows], labelled)
     if len(rows) < len(entries):
         metrics["unlabelled_clips"] = len(entries) - len(rows)
+    if len(entries) < asked_for:
+        metrics["skipped_clips"] = asked_for - len(entries)
     parts = [table.source.resolve().stem] * (manifest is not None) + [split, order]
     return Evaluation(run.task, entries, scores, metrics, "-".join(parts).removesuffix("-natural"))
 

@@ -1,17 +1,22 @@
 """Bringing stored features to a head: from memory as far as they fit, and else read ahead."""
 
+import logging
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import joblib
 import torch
 from torch import Tensor
 
+from stores.errors import StoreError, listing
+from stores.manifest import Entry
 from stores.store import FeatureStore
 
 MEMORY_GB = 4.0
+
+log = logging.getLogger("longact")
 
 
 class Feed:
@@ -41,13 +46,35 @@ class Feed:
                 yield _ready(coming.popleft())
 
     def _read(self, clip_id: str) -> Tensor:
-        features = self._reduce(torch.from_numpy(self.store.features(clip_id)))
+        stored = torch.from_numpy(self.store.features(clip_id))
+        features = self._reduce(fit_length(stored, self.store.row_shape[0]))
         # Nothing is evicted: with every clip read once an epoch, no other policy hits more often.
         with self._lock:
             if features.nbytes <= self._room_bytes:
                 self._room_bytes -= features.nbytes
                 self._kept[clip_id] = features
         return features
+
+
+def fit_length(features: Tensor, length: int) -> Tensor:
+    """A clip stored at a fixed stride has any length; a head sees evenly spread positions of it."""
+    if len(features) == length:
+        return features
+    return features[torch.linspace(0, len(features) - 1, length).round().long()]
+
+
+def available(store: FeatureStore, entries: Sequence[Entry], skip_missing: bool) -> list[Entry]:
+    """The entries that have current features. Unless asked to skip the others, it refuses."""
+    lacking = store.lacking([entry.clip for entry in entries])
+    problems = [f"{id_}: {cause}" for id_, cause in lacking.items()]
+    heading = f"{store.location} lacks {len(lacking)} of the clips"
+    if lacking and (not skip_missing or len(lacking) == len(entries)):
+        raise StoreError(
+            listing(f"{heading}; run `longact extract`, or pass --skip-missing:", problems)
+        )
+    if lacking:
+        log.warning(listing(f"{heading}, which are left out:", problems))
+    return [entry for entry in entries if entry.clip.id not in lacking]
 
 
 def _ready(item: Tensor | Future[Tensor]) -> Tensor:

@@ -149,7 +149,7 @@ class Trainer:
             clips.append(clip)
             if len(clips) * clip.nbytes >= SAMPLE_BYTES:
                 break
-        return torch.stack(clips).float()
+        return torch.stack(clips).to(self._device).float()
 
     def _save(self, checkpoint: Path, progress: Progress) -> None:
         state = {

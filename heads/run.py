@@ -20,6 +20,7 @@ from heads.tasks import Task
 from stores.classes import ClassList
 from stores.errors import RunError, StoreError, differences, listing
 from stores.files import is_vacant, write_json
+from stores.location import Location, Where
 from stores.manifest import Manifest, read_manifest
 from stores.spec import FeatureSpec
 from stores.store import FeatureStore
@@ -101,10 +102,11 @@ class Run:
         path = self.folder / SNAPSHOTS
         return {int(epoch): t for epoch, t in load_file(path).items()} if path.exists() else {}
 
-    def open_store(self, path: str | PathLike[str] | None = None) -> FeatureStore:
+    def open_store(self, path: Where | None = None) -> FeatureStore:
         """The store that the run was trained on, or another with the same spec."""
         if path is None:
-            path = Path(os.path.normpath(self.folder.resolve() / self._store))
+            nearby = os.path.normpath(self.folder.resolve() / self._store)
+            path = Location(nearby if Location(self._store).folder else self._store)
             if not path.exists():
                 raise StoreError(f"{self.folder}: its store has left {path}; name it with --store")
         store = FeatureStore(path)
@@ -121,19 +123,21 @@ class Run:
         return head.to(device).eval()
 
 
-def claim(folder: Path, record: RunRecord, store: Path, replace: bool) -> None:
-    """Make `folder` this run's. `replace` discards a finished or different run, and no other."""
+def claim(folder: Path, record: RunRecord, store: Location, replace: bool, reuse: bool) -> None:
+    """Make `folder` this run's. An unfinished run with the same record is always kept."""
     if not is_vacant(folder):
         differing = differences(_read_record(folder)[0].flat(), record.flat())
         if differing and not replace:
             heading = f"{folder} holds another run; choose another folder, or pass --replace:"
             raise RunError(listing(heading, differing))
-        if differing or (replace and (folder / WEIGHTS).exists()):
+        if differing or (replace and not reuse and (folder / WEIGHTS).exists()):
             for name in (WEIGHTS, CHECKPOINT, METRICS, HISTORY, SNAPSHOTS, CLASS_LIST):
                 (folder / name).unlink(missing_ok=True)
             shutil.rmtree(folder / EVALUATIONS, ignore_errors=True)
     header = {"format": FORMAT, "format_version": FORMAT_VERSION}
-    where = os.path.relpath(store.resolve(), folder.resolve())
+    where = (
+        os.path.relpath(store.folder.resolve(), folder.resolve()) if store.folder else str(store)
+    )
     write_json(folder / RECORD, {**header, "store": where, **asdict(record)})
 
 

@@ -5,6 +5,7 @@ import json
 import logging
 from collections.abc import Mapping
 from dataclasses import asdict
+from dataclasses import replace as with_fields
 from os import PathLike
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import torch
 from safetensors.torch import save
 
 from heads import run as layout
-from heads.feed import MEMORY_GB, Feed
+from heads.feed import MEMORY_GB, Feed, available
 from heads.loop import Progress, Trainer
 from heads.recipe import Recipe
 from heads.registry import HEADS
@@ -21,6 +22,7 @@ from heads.tasks import Task
 from stores.devices import choose_device
 from stores.errors import SettingsError
 from stores.files import replacing, sole_writer, write_json
+from stores.location import Where
 from stores.manifest import SPLITS, Manifest, read_manifest, write_manifest
 from stores.manifest.splits import with_splits
 from stores.store import FeatureStore
@@ -31,7 +33,7 @@ log = logging.getLogger("longact")
 
 def train(
     source: str | PathLike[str] | Manifest,
-    store: str | PathLike[str],
+    store: Where,
     run: str | PathLike[str],
     *,
     head: str = "videograph",
@@ -40,12 +42,15 @@ def train(
     seed: int = 0,
     device: str = "auto",
     memory_gb: float = MEMORY_GB,
+    skip_missing: bool = False,
     replace: bool = False,
+    reuse: bool = False,
     progress: bool = True,
 ) -> Run:
     """Train `head` into the folder `run`, resuming if the same call was interrupted.
 
-    A folder that holds another run is refused, unless `replace` is set.
+    A folder that holds another run is refused, unless `replace` is set. That also trains a
+    finished run again, unless `reuse` is set.
     """
     head, recipe = choose_recipe(head, preset, settings or {})
     device = choose_device(device, torch.cuda.device_count())
@@ -53,9 +58,13 @@ def train(
     manifest = with_splits(manifest, recipe.split_seed)
     task = Task.of(manifest)
     features = FeatureStore(store)
-    features.require([entry.clip for entry in manifest.entries])
-    log.info("Clips: %s", ", ".join(f"{len(manifest.split(s))} {s}" for s in SPLITS))
-    if not manifest.split("val"):
+    # The split comes first, so that it does not depend on which videos failed.
+    usable = with_fields(manifest, entries=available(features, manifest.entries, skip_missing))
+    if skipped := len(manifest.entries) - len(usable.entries):
+        task = Task.of(usable)
+    if progress:
+        log.info("Clips: %s", ", ".join(f"{len(usable.split(s))} {s}" for s in SPLITS))
+    if not usable.split("val"):
         log.warning(
             "Too few clips or groups to set any aside for validation: keeping the last epoch"
         )
@@ -63,7 +72,7 @@ def train(
     torch.manual_seed(seed)
     model = HEADS[head](recipe, task, features.row_shape).to(device)
     feed = Feed(features, model.reduce, memory_gb)
-    trainer = Trainer(model, feed, manifest.split("train"), manifest.split("val"), seed)
+    trainer = Trainer(model, feed, usable.split("train"), usable.split("val"), seed)
     # Before the folder is touched: a mistake found here must not cost an earlier run.
     trainer.prepare()
     record = RunRecord(
@@ -73,16 +82,17 @@ def train(
         task=asdict(task),
         spec=features.spec.as_dict(),
         row_shape=list(features.row_shape),
-        data_sha256=_data_hash(manifest, features),
+        data_sha256=_data_hash(usable, features),
+        skipped_clips=skipped,
     )
     folder = Path(run)
     with sole_writer(folder):
-        claim(folder, record, features.path, replace)
+        claim(folder, record, features.location, replace, reuse)
         write_manifest(manifest, folder / layout.CLIPS, replace=True)
         if (folder / layout.WEIGHTS).exists():
             log.info("%s is already trained with these settings", folder)
         else:
-            _finish(folder, trainer.fit(folder / layout.CHECKPOINT, progress))
+            _finish(folder, trainer.fit(folder / layout.CHECKPOINT, progress), skipped)
     return Run(folder)
 
 
@@ -100,16 +110,17 @@ def choose_recipe(
 
 def _data_hash(manifest: Manifest, store: FeatureStore) -> str:
     clips = [
-        (e.clip.id, store.fingerprints[store.rows[e.clip.id]], e.classes, e.split, e.subset)
+        (e.clip.id, store.ledger.fingerprint(e.clip.id), e.classes, e.split, e.subset)
         for e in manifest.entries
     ]
     return hashlib.sha256(json.dumps([clips, manifest.classes.tags]).encode()).hexdigest()
 
 
-def _finish(folder: Path, progress: Progress) -> None:
+def _finish(folder: Path, progress: Progress, skipped: int) -> None:
     history = progress.history
     write_table(folder / layout.HISTORY, list(history[0]), (row.values() for row in history))
-    write_json(folder / layout.METRICS, {"split": "val", **progress.best_metrics})
+    left_out = {"skipped_clips": skipped} if skipped else {}
+    write_json(folder / layout.METRICS, {"split": "val", **progress.best_metrics, **left_out})
     files = {layout.SNAPSHOTS: progress.snapshots, layout.WEIGHTS: progress.best_weights}
     for name, tensors in files.items():
         if tensors:

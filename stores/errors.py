@@ -29,6 +29,10 @@ class StoreError(LongactError):
     """A feature store is missing, damaged, busy or was made with other settings."""
 
 
+class DamageError(StoreError):
+    """Part of a store no longer reads as it was written."""
+
+
 class RunError(LongactError):
     """A run is missing, unfinished or was made with other settings."""
 

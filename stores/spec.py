@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 # Rises whenever decoding or preprocessing changes the pixels that reach a backbone.
 PIXEL_VERSION = 1
+IMPORTED = "imported"
+
+Pooling = Literal["max", "mean"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,8 +26,19 @@ class FeatureSpec:
     mean: tuple[float, ...]
     std: tuple[float, ...]
     grid: int | None = None  # None keeps the backbone's own map
-    pooling: str = "max"
+    pooling: Pooling = "max"
+    stride: int | None = None  # frames between bursts; `segments` is then the length of a row
+    fps: float | None = None  # None takes the frames as they come
+    fast: bool = False
     pixel_version: int = PIXEL_VERSION
+
+    @property
+    def varies_in_length(self) -> bool:
+        return self.stride is not None
+
+    @property
+    def is_imported(self) -> bool:
+        return self.backbone == IMPORTED
 
     def as_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -32,3 +46,21 @@ class FeatureSpec:
     @classmethod
     def from_dict(cls, fields: Mapping[str, Any]) -> Self:
         return cls(**{**fields, "mean": tuple(fields["mean"]), "std": tuple(fields["std"])})
+
+
+def imported_spec(row_positions: int, channels: int, step_seconds: float) -> FeatureSpec:
+    """For another tool's features, of which nothing is known but their width and spacing."""
+    return FeatureSpec(
+        backbone=IMPORTED,
+        layer=f"{channels} channels",
+        weights_sha256="",
+        segments=row_positions,
+        burst_frames=1,
+        short_side=None,
+        size=0,
+        interpolation="",
+        mean=(),
+        std=(),
+        stride=1,
+        fps=1 / step_seconds,
+    )

@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 
 from stores.errors import TableError, listing
@@ -12,6 +13,8 @@ from stores.files import replacing
 
 DELIMITERS = ",;\t"
 HEADER_WITHIN_LINES = 20
+MOST_LINES = 2_000_000
+MOST_BYTES = 512 << 20
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
@@ -32,8 +35,13 @@ class Table:
 
 
 def read_table(path: Path, required: Collection[str], optional: Collection[str] = ()) -> Table:
-    """Read the named columns of a CSV file as text. Other columns are ignored."""
-    lines = io.StringIO(read_text(path)).readlines()
+    """Read the named columns of a CSV or .xlsx file as text. Other columns are ignored."""
+    if path.is_file() and path.stat().st_size > MOST_BYTES:
+        raise TableError(f"{path}: is past the limit of {MOST_BYTES >> 20} MiB for a table")
+    text = _sheet_as_csv(path) if path.suffix.lower() == ".xlsx" else read_text(path)
+    if text.count("\n") > MOST_LINES:
+        raise TableError(f"{path}: is past the limit of {MOST_LINES:,} lines")
+    lines = io.StringIO(text).readlines()
     header_line, delimiter, header = _find_header(path, lines, required)
     columns = [name for name in header if name in required or name in optional]
     problems = [
@@ -99,6 +107,22 @@ def as_csv(columns: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
     writer.writerow(map(_escape, columns))
     writer.writerows(map(_escape, row) for row in rows)
     return text.getvalue()
+
+
+def _sheet_as_csv(path: Path) -> str:
+    """The first sheet, with formulas' last results and with clock times as h:mm:ss."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    def as_text(cell: object) -> str:
+        if isinstance(cell, timedelta):
+            cell = cell.total_seconds()
+        return f"{cell:.15g}" if isinstance(cell, float) else str(cell)
+
+    try:
+        sheet = CalamineWorkbook.from_path(path).get_sheet_by_index(0)
+    except (CalamineError, OSError) as error:
+        raise TableError(f"{path}: not a readable .xlsx workbook ({error})") from error
+    return as_csv([], (map(as_text, row) for row in sheet.to_python(skip_empty_area=False)))[1:]
 
 
 def _find_header(

@@ -1,182 +1,174 @@
-"""Creating a feature store and filling its rows, in an order that survives a kill at any point."""
+"""Filling a store's rows, in an order that survives a kill at any point."""
 
-import shutil
+import itertools
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import zarr
 from numpy.typing import NDArray
-from zarr.codecs import Crc32cCodec, ZstdCodec
 
 from stores.clips import Clip, fingerprints
-from stores.errors import VideoError
-from stores.files import is_vacant, sole_writer
-from stores.spec import FeatureSpec
-from stores.store import FORMAT, FORMAT_VERSION, FeatureStore, open_group
+from stores.errors import DamageError, StoreError, VideoError
+from stores.ledger import LEDGER_ARRAYS, Ledger, with_part
+from stores.store import FeatureStore, open_group
 
-LEDGER_CHUNK_ROWS = 1024
-# In the order of growing: a row exists once `done` reaches it.
-ARRAYS = ("features", "times", "ids", "fingerprints", "errors", "done")
+CountRows = Callable[[Sequence[Clip]], Sequence[int | VideoError]]
+_Key = tuple[str, str]  # a row's id and fingerprint
+
+
+@dataclass(frozen=True, slots=True)
+class Slot:
+    """A row that awaits a clip, or one part of a long clip."""
+
+    row: int
+    fingerprint: str
 
 
 @dataclass
 class Plan:
     """What a list of clips asks of a store."""
 
-    todo: list[Clip] = field(default_factory=list)
-    current: list[Clip] = field(default_factory=list)
-    unreadable: dict[Clip, str] = field(default_factory=dict)
+    todo: dict[Clip, Slot] = field(default_factory=dict)
+    up_to_date: int = 0
+    unreadable: dict[str, str] = field(default_factory=dict)
+
+
+def fill_row(
+    store: FeatureStore, slot: Slot, features: NDArray[np.float16], times: NDArray[np.float64]
+) -> None:
+    """Write a row, from any process. It counts once the store's writer has marked it done."""
+    # A worker may outlive its job, whose successor may have given the row to another clip.
+    if store.read("fingerprints", slice(slot.row, slot.row + 1)).tolist() != [slot.fingerprint]:
+        raise StoreError(f"{store.location}: another extraction has taken over")
+    store.arrays["features"][slot.row] = _padded(features, store.spec.segments)
+    store.arrays["times"][slot.row] = _padded(times, store.spec.segments)
+
+
+def _padded(values: NDArray[Any], length: int) -> NDArray[Any]:
+    if len(values) == length:
+        return values
+    return np.concatenate(
+        [values, np.full((length - len(values), *values.shape[1:]), np.nan, values.dtype)]
+    )
 
 
 class StoreWriter:
-    """The one owner of a store's bookkeeping. `write` and `fail` may be called from any thread."""
+    """The one owner of a store's ledger. Rows may be marked from any thread."""
 
-    def __init__(self, path: Path) -> None:
-        self._before = FeatureStore(path)
-        self._arrays = {name: zarr.open_array(path / name, mode="r+") for name in ARRAYS}
-        self._rows: dict[str, int] = {}
-        self._ledger_lock = threading.Lock()
+    def __init__(self, store: FeatureStore) -> None:
+        self.store = store
+        self._lock = threading.Lock()
 
-    def plan(self, clips: Sequence[Clip]) -> Plan:
-        """Give each new, changed or unfinished clip an empty row. Others are left alone."""
-        before = self._before
-        plan = Plan()
-        claims: dict[str, tuple[str, str]] = {}
-        for clip, found in zip(clips, fingerprints(clips), strict=True):
-            row = before.rows.get(clip.id)
-            if isinstance(found, VideoError):
-                plan.unreadable[clip] = str(found)
-                # Finished features outlive a video that is only out of reach.
-                if row is None:
-                    claims[clip.id] = ("", f"{clip.video}: {found}")
-            elif row is not None and before.fingerprints[row] == found:
-                plan.current.append(clip)
+    def plan(
+        self,
+        clips: Sequence[Clip],
+        count_rows: CountRows = lambda clips: [1] * len(clips),
+        found: Sequence[str | VideoError] | None = None,
+    ) -> Plan:
+        """Give each new, changed or unfinished clip empty rows. Others are left alone.
+
+        `found` takes the place of the videos' fingerprints.
+        """
+        before, plan = self.store.ledger, Plan()
+        stale: dict[Clip, str] = {}
+        errors: dict[Clip, VideoError] = {}
+        for clip, fingerprint in zip(clips, found or fingerprints(clips), strict=True):
+            if isinstance(fingerprint, VideoError):
+                errors[clip] = fingerprint
+            elif clip.id in before.rows and before.fingerprint(clip.id) == fingerprint:
+                plan.up_to_date += 1
             else:
-                plan.todo.append(clip)
-                claims[clip.id] = (found, "")
-        self._claim_rows(claims)
+                stale[clip] = fingerprint
+        keys: dict[Clip, _Key] = {}
+        for clip, parts in zip(stale, count_rows(list(stale)), strict=True):
+            if isinstance(parts, VideoError):
+                errors[clip] = parts
+                continue
+            for part in range(parts):
+                key = clip.id, with_part(stale[clip], part, parts)
+                keys[replace(clip, part=part, parts=parts)] = key
 
-        wanted = {clip.id for clip in clips}
-        renamed = {
-            before.fingerprints[r]: id_ for id_, r in before.rows.items() if id_ not in wanted
-        }
-        todo, plan.todo = plan.todo, []
-        for clip in todo:
-            if old_id := renamed.get(claims[clip.id][0]):
-                self.write(clip.id, before.features(old_id), before.times(old_id))
-                plan.current.append(clip)
-            else:
-                plan.todo.append(clip)
+        claims = dict.fromkeys(keys.values(), "")
+        for clip, error in errors.items():
+            plan.unreadable[clip.id] = clip.blame(error)
+            # Finished features outlive a video that is only out of reach.
+            if clip in stale or clip.id not in before.rows:
+                claims[clip.id, ""] = plan.unreadable[clip.id]
+        rows = self._claim_rows(claims, {clip.id for clip in stale})
+        plan.todo = {clip: Slot(rows[key], key[1]) for clip, key in keys.items() if key in rows}
+        self._copy_renamed(plan, {clip.id for clip in clips})
         return plan
 
-    def write(
-        self, clip_id: str, features: NDArray[np.float16], times: NDArray[np.float64]
-    ) -> None:
-        row = self._rows[clip_id]
-        self._arrays["features"][row] = features
-        self._arrays["times"][row] = times
-        with self._ledger_lock:
-            self._arrays["done"][row] = True
+    def mark_done(self, slots: Sequence[Slot]) -> None:
+        with self._lock:
+            self.store.arrays["done"].oindex[np.array([slot.row for slot in slots], int)] = True
 
-    def fail(self, clip_id: str, cause: str) -> None:
-        with self._ledger_lock:
-            self._arrays["errors"][self._rows[clip_id]] = _storable(cause)
+    def mark_failed(self, row: int, cause: str) -> None:
+        with self._lock:
+            self.store.arrays["done"][row] = False
+            self.store.arrays["errors"][row] = _storable(cause)
 
-    def _claim_rows(self, claims: Mapping[str, tuple[str, str]]) -> None:
-        """Record each claim's (fingerprint, error), and free the other unfinished rows."""
-        before = self._before
-        kept = {row: id_ for id_, row in before.rows.items() if id_ not in claims}
-        self._rows = {id_: row for row, id_ in enumerate(before.ids) if id_ in claims}
-        taken = {*kept, *self._rows.values()}
-        free = (row for row in range(len(taken) + len(claims)) if row not in taken)
-        self._rows |= {id_: next(free) for id_ in claims if id_ not in self._rows}
-        length = max([*kept, *self._rows.values()], default=-1) + 1
+    def write(self, slot: Slot, features: NDArray[np.float16], times: NDArray[np.float64]) -> None:
+        fill_row(self.store, slot, features, times)
+        self.mark_done([slot])
 
-        ids, hashes, errors = [""] * length, [""] * length, [""] * length
-        for row, id_ in kept.items():
-            ids[row], hashes[row] = id_, before.fingerprints[row]
-        for id_, (fingerprint, error) in claims.items():
-            row = self._rows[id_]
-            ids[row], hashes[row], errors[row] = id_, fingerprint, _storable(error)
-        done = [row in kept for row in range(length)]
+    def note(self, written_with: Mapping[str, str]) -> None:
+        """Record the versions and device that rows are made with. They are never compared."""
+        if written_with not in (noted := self.store.attributes["written_with"]):
+            noted.append(dict(written_with))
+            open_group(self.store.location, "r+").attrs["written_with"] = noted
 
-        # Marks come off before a row gets a new meaning, and `done` is never the longer array.
-        shrinking = length < len(before.done)
-        for name in reversed(ARRAYS) if shrinking else ARRAYS:
-            array = self._arrays[name]
-            if array.shape[0] != length:
-                array.resize((length, *array.shape[1:]))
-        if done != before.done:
-            self._arrays["done"][:] = np.array(done)
-        for id_ in claims.keys() & before.rows.keys():
-            self._arrays["features"][self._rows[id_]] = np.nan
-            self._arrays["times"][self._rows[id_]] = np.nan
-        for name, values in {"ids": ids, "fingerprints": hashes, "errors": errors}.items():
-            if values != getattr(before, name):
-                self._arrays[name][:] = np.array(values, dtype=np.dtypes.StringDType())
+    def _claim_rows(self, claims: Mapping[_Key, str], changing: set[str]) -> dict[_Key, int]:
+        """Give each unfinished claim a row, with its error if any, and free outdated rows."""
+        before = self.store.ledger
+        old_keys = list(zip(before.ids, before.fingerprints, strict=True))
+        finished = {
+            key: row
+            for row, key in enumerate(old_keys)
+            if before.done[row] and key[0] and (key in claims or key[0] not in changing)
+        }
+        rows = {
+            key: row for row, key in enumerate(old_keys) if key in claims and key not in finished
+        }
+        taken = {*finished.values(), *rows.values()}
+        free = (row for row in itertools.count() if row not in taken)
+        rows |= {key: next(free) for key in claims if key not in rows and key not in finished}
 
+        length = max([*finished.values(), *rows.values()], default=-1) + 1
+        after = Ledger([""] * length, [""] * length, [""] * length, [False] * length)
+        for key, row in (finished | rows).items():
+            after.ids[row], after.fingerprints[row] = key
+            after.errors[row], after.done[row] = _storable(claims.get(key, "")), key in finished
+        self._rewrite(before, after)
+        return rows
 
-@contextmanager
-def open_writer(
-    path: Path,
-    spec: FeatureSpec,
-    map_shape: tuple[int, ...],
-    written_with: Mapping[str, str],
-    replace: bool = False,
-) -> Iterator[StoreWriter]:
-    """Open or create the store at `path`. `replace` empties one that has another spec."""
-    with sole_writer(path):
-        if is_vacant(path):
-            header = {"format": FORMAT, "format_version": FORMAT_VERSION}
-            zarr.create_group(path, zarr_format=3, attributes=header)
-        group = open_group(path, "r+")
-        attributes: dict[str, Any] = dict(group.attrs)
-        # The spec is written last, so a store without one holds nothing yet.
-        if "spec" not in attributes or (
-            replace and FeatureSpec.from_dict(attributes["spec"]) != spec
-        ):
-            attributes = {"format": FORMAT, "format_version": FORMAT_VERSION}
-            group.attrs.put(attributes)
-            _create_arrays(path, (spec.segments, *map_shape))
-            attributes |= {"spec": spec.as_dict(), "written_with": [dict(written_with)]}
-            group.attrs.put(attributes)
-        FeatureStore(path).require_spec(spec, "choose another store, or pass --replace to empty it")
-        if written_with not in attributes["written_with"]:
-            group.attrs["written_with"] = [*attributes["written_with"], dict(written_with)]
-        for name in ARRAYS:
-            for partial in (path / name).glob("*.partial"):
-                partial.unlink()
-        yield StoreWriter(path)
+    def _rewrite(self, before: Ledger, after: Ledger) -> None:
+        """Marks come off before a row gets a new meaning, and `done` is never the longest array."""
+        arrays, length = self.store.arrays, len(after.done)
+        for name in reversed(arrays) if length < len(before.done) else arrays:
+            if arrays[name].shape[0] != length:
+                arrays[name].resize((length, *arrays[name].shape[1:]))
+        for name in reversed(LEDGER_ARRAYS):
+            if (values := getattr(after, name)) != getattr(before, name):
+                arrays[name][:] = np.array(values, arrays[name].dtype)
+        for row, (was, still) in enumerate(zip(before.done, after.done, strict=False)):
+            if was and not still:
+                arrays["features"][row] = arrays["times"][row] = np.nan
 
-
-def _create_arrays(path: Path, row_shape: tuple[int, ...]) -> None:
-    axes = ("clip", "segment", "y", "x", "channel")
-    layouts: dict[str, tuple[tuple[int, ...], Any, Any]] = {
-        "features": ((1, *row_shape), "float16", np.nan),
-        "times": ((1, row_shape[0]), "float64", np.nan),
-        "ids": ((LEDGER_CHUNK_ROWS,), str, ""),
-        "fingerprints": ((LEDGER_CHUNK_ROWS,), str, ""),
-        "errors": ((LEDGER_CHUNK_ROWS,), str, ""),
-        "done": ((LEDGER_CHUNK_ROWS,), "bool", False),
-    }
-    for name, (chunk, dtype, fill) in layouts.items():
-        if (path / name).exists():
-            shutil.rmtree(path / name)
-        zarr.create_array(
-            path / name,
-            shape=(0, *chunk[1:]),
-            chunks=chunk,
-            dtype=dtype,
-            fill_value=fill,
-            compressors=[ZstdCodec(level=3), Crc32cCodec()],
-            dimension_names=axes[: len(chunk)],
-            chunk_key_encoding={"name": "default", "separator": "."},
-        )
+    def _copy_renamed(self, plan: Plan, wanted: set[str]) -> None:
+        """A video that has only moved, to another class's folder say, is not extracted again."""
+        store, before = self.store, self.store.ledger
+        left = (row for id_, rows in before.rows.items() if id_ not in wanted for row in rows)
+        sources = {before.fingerprints[row]: row for row in left}
+        for clip, slot in list(plan.todo.items()):
+            if (row := sources.get(slot.fingerprint)) is not None:
+                with suppress(DamageError):
+                    self.write(slot, store.read("features", row), store.read("times", row))
+                    del plan.todo[clip]
+                    plan.up_to_date += clip.part == 0
 
 
 def _storable(text: str) -> str:

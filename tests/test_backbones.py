@@ -1,5 +1,6 @@
 import hashlib
 import http.server
+import subprocess
 import threading
 from functools import partial
 
@@ -10,8 +11,11 @@ import torch
 from safetensors.torch import save_file
 from torch.nn import functional as F
 
+from extract.backbones import BACKBONES
 from extract.backbones.i3d import plain_i3d
-from extract.backbones.inception_tuned import tune
+from extract.backbones.inception import Pool
+from extract.backbones.inception_tuned import _pool_frames, tune
+from extract.backbones.video_resnets import hub
 from extract.backbones.weights import Download
 from extract.embedding import Embedder
 from extract.settings import FeatureSettings
@@ -70,10 +74,28 @@ def test_i3d_names_the_kinetics_clips(shared, kinetics_weights, video, name):
     assert (shared / "data/kinetics/labels.txt").read_text().splitlines()[logits.argmax()] == name
 
 
-@pytest.mark.parametrize("shape", [(8, 64, 64), (1, 33, 33), (9, 75, 50), (16, 100, 100)])
-def test_the_tuned_i3d_equals_the_plain_one_at_any_size(seeded_weights, shape):
+@pytest.mark.parametrize(
+    ("device", "tolerance"), [("cpu", 1e-4), pytest.param("cuda", 3e-3, marks=pytest.mark.gpu)]
+)
+@pytest.mark.parametrize(
+    "shape", [(8, 64, 64), (8, 90, 90), (1, 33, 33), (9, 75, 50), (16, 100, 100)]
+)
+def test_the_tuned_i3d_equals_the_plain_one_at_any_size(seeded_weights, shape, device, tolerance):
     plain, bursts = plain_i3d(seeded_weights), torch.randn(2, 3, *shape)
-    assert relative_error(tune(plain)(bursts), plain(bursts)) < 1e-4
+    assert (
+        relative_error(tune(plain).to(device)(bursts.to(device)).cpu(), plain(bursts)) < tolerance
+    )
+
+
+@pytest.mark.parametrize("side", [32, 34, 38])
+def test_the_forms_that_only_a_gpu_takes_are_right(seeded_weights, side):
+    plain, bursts = plain_i3d(seeded_weights), torch.randn(2, 3, 8, side, side)
+    flat = tune(plain)[0].flat(bursts)
+    assert relative_error(flat, plain[0](bursts)) < 1e-5
+    for x in (flat, flat.contiguous(memory_format=torch.channels_last_3d)):
+        for kernel, stride in [(3, 2), (3, 1), (2, 2)]:
+            wanted = Pool((1, kernel, kernel), (1, stride, stride))(x)
+            assert torch.equal(_pool_frames(x, kernel, stride), wanted)
 
 
 def test_the_inflated_resnet_sees_a_still_video_as_timm_sees_the_image():
@@ -137,6 +159,35 @@ def test_other_timm_families_give_a_grid(tmp_path, name, shape):
         assert relative_error(found, wanted) < 1e-4
 
 
+@pytest.mark.parametrize("name", ["i3d_r50", "slow_r50", "x3d_s", "x3d_m"])
+def test_pytorchvideos_checkpoints_load_and_give_its_features(tmp_path, name):
+    reference = getattr(hub, name)()
+    frames = {"x3d_s": 13, "x3d_m": 16}.get(name, 8)
+    stages, x = torch.nn.Sequential(*reference.blocks[:-1]), torch.randn(2, 3, frames, 64, 64)
+    for norm in (m for m in stages.modules() if isinstance(m, torch.nn.BatchNorm3d)):
+        norm.weight.fill_(0.5)  # some start at zero, which would hide their branch
+    stages(x)
+    torch.save({"model_state": reference.state_dict()}, tmp_path / "model.pyth")
+    backbone, spec = FeatureSettings(backbone=name, weights=tmp_path / "model.pyth").load()
+    assert relative_error(backbone.network(x), stages.eval()(x).mean(dim=2)) < 1e-4
+    shape = (spec.segments, *Embedder(backbone.network, spec, "cpu").map_shape)
+    assert (spec.burst_frames, "x".join(map(str, shape))) == (frames, BACKBONES[name].shape)
+
+
+def test_resnet152_sees_64_frames(tmp_path):
+    save_seeded("resnet152", tmp_path)
+    found = embedder(backbone="resnet152", weights=tmp_path)
+    assert (found.spec.segments, found.spec.burst_frames, found.map_shape) == (64, 1, (7, 7, 2048))
+
+
+def test_dinov2s_tokens_are_a_grid_at_any_size():
+    assert embedder(backbone="timm/vit_small_patch14_dinov2.lvd142m", size=112).map_shape == (
+        8,
+        8,
+        384,
+    )
+
+
 class Payload:
     def __init__(self, marker):
         self.marker = marker
@@ -175,5 +226,7 @@ def test_a_download_is_checked_and_cached(tmp_path, monkeypatch):
             with pytest.raises(WeightsError, match="--weights"):
                 wrong.locate(None)
         assert right.locate(None).read_bytes() == b"weights"
+        blob = subprocess.check_output(["git", "hash-object", tmp_path / "w.pt"], text=True).strip()
+        assert Download(right.url, git_blob=blob).locate(None).read_bytes() == b"weights"
         server.shutdown()
     assert right.locate(None).is_relative_to(tmp_path / "cache")

@@ -7,14 +7,26 @@ import av
 import numpy as np
 import pytest
 from av.video.reformatter import Colorspace
+from PIL import Image
 
 from extract.decoding import readers
+from extract.decoding.hdr import HLG, PQ
 from extract.decoding.readers import SeekingReader
 from extract.decoding.video import Video
 from pipeline.demo.encoding import write_video
 from stores.clips import Clip
 from stores.errors import VideoError
-from tests.support.videos import decode, draw_video, read_straight_through, remux, spec_for
+from stores.manifest import read_manifest
+from tests.support.videos import (
+    as_hdr,
+    decode,
+    draw_video,
+    moving_pictures,
+    pictures_in,
+    read_straight_through,
+    remux,
+    spec_for,
+)
 
 X264 = "keyint=40:scenecut=0:b-adapt=0"
 X265 = "keyint=40:scenecut=0:b-adapt=0:log-level=none"
@@ -200,11 +212,77 @@ def test_packets_lost_from_a_transport_stream_are_damage(tmp_path):
     assert "damaged" in str(pictures[94])
 
 
+def first_picture(clip):
+    return decode([clip], spec_for(segments=2, burst_frames=1))[1][0].astype(int)
+
+
+@pytest.mark.parametrize("transfer", [HLG, PQ])
+def test_hdr_looks_like_its_ordinary_twin(shared, tmp_path, transfer):
+    source = shared / "data/kinetics/v_ZNVhz7ctTq0.mp4"
+    hdr = as_hdr(tmp_path / "hdr.mkv", pictures_in(source)[:2], transfer)
+    assert np.abs(first_picture(Clip("", hdr)) - first_picture(Clip("", source))).mean() < 4
+
+
+def test_a_change_of_size_in_mid_stream(tmp_path):
+    parts = [
+        write_video(tmp_path / f"{h}.ts", moving_pictures(30, height=h, width=w))
+        for h, w in ((64, 96), (128, 160))
+    ]
+    (tmp_path / "joined.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
+    _, pictures = decode([Clip("", tmp_path / "joined.ts")], spec_for(segments=2, burst_frames=1))
+    np.testing.assert_array_equal(pictures[0], read_straight_through(parts[0])[0][0])
+    np.testing.assert_array_equal(pictures[59], read_straight_through(parts[1])[0][-1])
+
+
+def test_a_clip_cut_without_re_encoding_starts_at_its_cut(tmp_path):
+    def earlier(packet):
+        shift = int(Fraction(13, 25) / packet.time_base)
+        packet.pts, packet.dts = packet.pts - shift, packet.dts - shift
+
+    source = draw_video(tmp_path / "whole.mp4", 100, options=MANY_B)
+    cut = remux(source, tmp_path / "cut.mp4", retime=earlier)
+    assert_matches_straight_read(cut)
+    np.testing.assert_array_equal(
+        first_picture(Clip("", cut)), read_straight_through(source)[0][13]
+    )
+
+
+def test_a_folder_of_numbered_frames_is_a_video(tmp_path):
+    folder, pictures = tmp_path / "tea/P01_01", list(moving_pictures(12, width=64))
+    folder.mkdir(parents=True)
+    for number, picture in enumerate(pictures, start=1):
+        Image.fromarray(picture).save(folder / f"frame_{number}.png")
+    (entry,) = read_manifest(tmp_path).entries
+    assert (entry.clip.id, entry.labels) == ("tea/P01_01", ("tea",))
+    spec = spec_for(segments=12, burst_frames=1)
+    np.testing.assert_array_equal(list(decode([entry.clip], spec)[1].values()), pictures)
+    assert list(decode([Clip("", folder, 0.5, 1, fps=10)], spec)[1]) == [5, 6, 7, 8, 9]
+    with pytest.raises(VideoError, match="'fps' column"):
+        decode([Clip("", folder, 0.5, 1)], spec)
+    (folder / "frame_3.png").write_bytes((folder / "frame_3.png").read_bytes()[:200])
+    assert "frame_3.png is damaged" in str(decode([entry.clip], spec)[1][2])
+    (folder / "frame_3.png").unlink()
+    with pytest.raises(VideoError, match="missing after frame_2"):
+        decode([entry.clip], spec)
+
+
+def test_frames_past_the_size_limit_are_refused(tmp_path):
+    (tmp_path / "huge.y4m").write_text("YUV4MPEG2 W16000 H16000 F25:1 C420\nFRAME\n")
+    with pytest.raises(VideoError, match="past the limit"):
+        decode([Clip("", tmp_path / "huge.y4m")], spec_for())
+
+
 def test_a_playlist_posing_as_a_video_is_refused(tmp_path):
     draw_video(tmp_path / "real.mp4")
-    (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile real.mp4\n")
-    with pytest.raises(VideoError, match="not a video"):
-        decode([Clip("", tmp_path / "list.mp4")], spec_for())
+    draw_video(tmp_path / "real.ts")
+    playlists = {
+        "list.mp4": "ffconcat version 1.0\nfile real.mp4\n",
+        "list.m3u8": "#EXTM3U\n#EXT-X-TARGETDURATION:2\n#EXTINF:1.6,\nreal.ts\n#EXT-X-ENDLIST\n",
+    }
+    for name, text in playlists.items():
+        (tmp_path / name).write_text(text)
+        with pytest.raises(VideoError, match="not a video"):
+            decode([Clip("", tmp_path / name)], spec_for())
 
 
 def test_memory_does_not_grow_with_the_videos_length(tmp_path):

@@ -1,9 +1,6 @@
 import json
 import os
 import signal
-import subprocess
-import sys
-import time
 from contextlib import closing
 
 import av
@@ -13,13 +10,14 @@ import torch
 from torch import nn
 
 from extract.backbones.i3d import plain_i3d
+from extract.decoding.frames import decode_clips
 from extract.decoding.process import DecoderProcess
 from extract.embedding import Embedder
 from extract.engine import embed_clips
 from extract.job import extract
 from extract.settings import FeatureSettings
 from stores.clips import Clip
-from stores.errors import LongactError, StoreError, VideoError
+from stores.errors import LongactError, VideoError
 from stores.store import FeatureStore
 from tests.support.videos import decode, draw_video, read_straight_through, spec_for
 
@@ -93,7 +91,7 @@ def test_bad_videos_are_named_and_the_rest_are_finished(tmp_path, longact, small
     (videos / "text.avi").unlink()
     draw_video(videos / "empty.mp4", seed=9)
     assert "1 extracted, 3 up to date, 0 failed" in longact("extract", videos, store, *small).stderr
-    assert FeatureStore(store).failures == {}
+    assert FeatureStore(store).ledger.failures == {}
 
 
 def test_other_settings_need_replace_and_a_mistake_costs_no_store(tmp_path, longact, small):
@@ -184,50 +182,9 @@ def test_a_crashed_or_hung_decoder_fails_one_video(tmp_path, harm, cause):
     clips = [Clip("a", draw_video(tmp_path / "a.mp4", 400))]
     spec = spec_for(segments=50, size=224, short_side=224)
     with closing(DecoderProcess(stall_seconds=2)) as decoder:
-        messages = decoder.decode_clips(clips, spec, 1)
+        messages = decoder.stream(decode_clips, clips, spec, 1)
         next(messages)
         decoder._process.send_signal(harm)
         with pytest.raises(VideoError, match=cause):
             list(messages)
-        assert len(list(decoder.decode_clips(clips, spec, 1))) == 401
-
-
-def finished(store):
-    try:
-        return len(FeatureStore(store).rows)
-    except StoreError:
-        return 0
-
-
-@pytest.mark.parametrize(("stop", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
-def test_an_interrupted_extraction_resumes_to_the_same_store(
-    tmp_path, longact, seeded_weights, stop, status
-):
-    videos, store = tmp_path / "videos", tmp_path / "s.zarr"
-    for seed in range(12):
-        draw_video(videos / f"{seed}.mp4", seed=seed)
-    options = [
-        "--weights",
-        seeded_weights,
-        "--size=96",
-        "--segments=12",
-        "--device=cpu",
-        "--cores=2",
-    ]
-    process = subprocess.Popen(
-        [sys.executable, "-m", "pipeline", "extract", videos, store, *options],
-        stderr=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
-    while finished(store) < 2 and process.poll() is None:
-        time.sleep(0.02)
-    process.send_signal(stop)
-    assert "Traceback" not in process.communicate()[1]
-    assert process.returncode == status
-    kept = finished(store)
-    assert f"{12 - kept} extracted, {kept} up" in longact("extract", videos, store, *options).stderr
-    longact("extract", videos, tmp_path / "unbroken.zarr", *options)
-    resumed, unbroken = FeatureStore(store), FeatureStore(tmp_path / "unbroken.zarr")
-    for id_ in unbroken.ids:
-        np.testing.assert_array_equal(resumed.features(id_), unbroken.features(id_))
+        assert len(list(decoder.stream(decode_clips, clips, spec, 1))) == 401

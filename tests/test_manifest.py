@@ -1,8 +1,10 @@
 import csv
+import datetime
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
+import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -54,10 +56,28 @@ def test_tables_as_people_save_them(tmp_path, saved):
     assert read(tmp_path, saved).entries == read(tmp_path, CLEAN).entries
 
 
+def test_a_workbook_gives_the_same(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (
+        ["My videos"],
+        [],
+        ["Video", "id", "start", "stop", "label", "split", "fps"],
+        ["a/1.mp4", "007", 1.5, datetime.time(0, 1, 2, 250_000), "café", "train", 25],
+        ["a/2.mp4", "1E5", 0, datetime.timedelta(hours=1), "cut, dice", "test", "variable"],
+    ):
+        book.active.append(row)
+    book.save(tmp_path / "m.xlsx")
+    entries = read_manifest(tmp_path / "m.xlsx").entries
+    assert entries == read(tmp_path, CLEAN).entries and entries[0].line == 4
+    with pytest.raises(TableError, match=r"old\.xlsx: not a readable"):
+        read(tmp_path, CLEAN, "old.xlsx")
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("file,label\na.mp4,x", "no header row that names video"),
+        pytest.param("video\n" + "a\n" * 2_000_001, "limit of 2,000,000 lines", id="too long"),
         ("video,label\n", "lists no clips"),
         ("video,label\na.mp4,caf\xe9".encode("cp1252"), "not UTF-8"),
         ("video,label\na.mp4,x\na.mp4,y", "line 3: the id 'a.mp4' repeats line 2"),

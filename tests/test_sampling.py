@@ -9,8 +9,14 @@ from extract.decoding.sampling import sample_bursts
 from heads.draws import evaluation_draws, training_draw
 from stores.clips import Clip
 from stores.errors import VideoError
+from tests.support.videos import spec_for
 
 WHOLE = Clip("", Path())
+
+
+def sample(times, clip, segments, burst_frames, key_frames=(), **fields):
+    spec = spec_for(segments=segments, burst_frames=burst_frames, **fields)
+    return sample_bursts(times, clip, spec, np.array(key_frames, int))
 
 
 def span(start, stop):
@@ -20,11 +26,11 @@ def span(start, stop):
 @given(st.integers(8, 100_000), st.integers(2, 256), st.sampled_from([15, 25, 30000 / 1001]))
 def test_bursts_are_even_and_reach_both_ends(frames, segments, fps):
     times = np.arange(frames) / fps
-    bursts = sample_bursts(times, WHOLE, segments, 8)
+    bursts = sample(times, WHOLE, segments, 8)
     assert (bursts[0, 0], bursts[-1, -1]) == (0, frames - 1)
     assert (np.diff(bursts, axis=1) == 1).all()
     assert np.ptp(np.diff(bursts[:, 0])) <= 1
-    np.testing.assert_array_equal(bursts, sample_bursts(times.round(3), WHOLE, segments, 8))
+    np.testing.assert_array_equal(bursts, sample(times.round(3), WHOLE, segments, 8))
 
 
 @given(
@@ -35,7 +41,7 @@ def test_bursts_stay_inside_their_span_at_any_frame_rate(gaps, start_share, leng
     start = start_share * times[-1]
     stop = start + length_share * (times[-1] - start)
     inside = np.flatnonzero((times >= start - 0.0006) & (times < stop - 0.0006))
-    bursts = sample_bursts(times, span(start, stop), 16, 8)
+    bursts = sample(times, span(start, stop), 16, 8)
     assert (np.diff(bursts[:, 0]) >= 0).all()
     if len(inside):
         assert (bursts.min(), bursts.max()) == (inside[0], inside[-1])
@@ -44,16 +50,37 @@ def test_bursts_stay_inside_their_span_at_any_frame_rate(gaps, start_share, leng
 
 
 def test_a_clip_shorter_than_a_burst_is_slowed_down():
-    assert sample_bursts(np.arange(3) / 25, WHOLE, 2, 8).tolist() == [[0, 0, 0, 1, 1, 1, 2, 2]] * 2
-    assert sample_bursts(np.zeros(1), WHOLE, 1, 8).tolist() == [[0] * 8]
+    assert sample(np.arange(3) / 25, WHOLE, 2, 8).tolist() == [[0, 0, 0, 1, 1, 1, 2, 2]] * 2
+    assert sample(np.zeros(1), WHOLE, 1, 8).tolist() == [[0] * 8]
 
 
 def test_a_stop_just_past_the_end_is_clipped_and_a_span_outside_is_refused():
     times = np.arange(250) / 25
-    assert sample_bursts(times, span(8, 11.5), 2, 1).tolist() == [[200], [249]]
+    assert sample(times, span(8, 11.5), 2, 1).tolist() == [[200], [249]]
     for outside in (span(8, 13), span(10.5, 11), span(20, None)):
         with pytest.raises(VideoError, match=r"outside its 10\.00 seconds"):
-            sample_bursts(times, outside, 2, 1)
+            sample(times, outside, 2, 1)
+
+
+def test_a_fixed_stride_at_a_chosen_frame_rate():
+    times = np.arange(20) / 30
+    assert sample(times, WHOLE, 64, 4, stride=7)[:, 0].tolist() == [0, 7, 14]
+    assert sample(times.round(3), WHOLE, 64, 3, stride=2, fps=10).tolist() == [
+        [0, 3, 6],
+        [6, 9, 12],
+        [12, 15, 18],
+    ]
+    assert sample(times[:2], WHOLE, 64, 4, stride=1, fps=60).tolist() == [[0, 0, 1, 1]]
+
+
+@given(st.integers(8, 20_000), st.integers(1, 300))
+def test_fast_bursts_move_to_keyframes_but_never_onto_each_other(frames, gop):
+    times, keys = np.arange(frames) / 30, np.arange(0, frames, gop)
+    exact, fast = (sample(times, WHOLE, 64, 8, keys, fast=fast)[:, 0] for fast in (False, True))
+    assert (np.sign(np.diff(fast)) == np.sign(np.diff(exact))).all()
+    assert np.isin(fast[fast != exact], keys).all()
+    if frames > 66 * (2 * gop + 1):
+        assert np.isin(fast, keys).all()
 
 
 def test_training_draws_one_of_each_group_and_in_time_reaches_all():

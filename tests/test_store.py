@@ -9,9 +9,10 @@ import zarr
 from zarr.storage import LocalStore
 
 from stores.clips import Clip
+from stores.creation import open_writer
 from stores.errors import LongactError, StoreError
 from stores.store import FeatureStore
-from stores.writer import open_writer
+from stores.writer import fill_row
 from tests.support.videos import spec_for
 
 SPEC = spec_for(segments=3)
@@ -23,11 +24,11 @@ def value_of(clip):
 
 def fill(path, clips, spec=SPEC, **options):
     """Store each clip's number as its features, and return the ids that needed it."""
-    with open_writer(path, spec, (2, 2, 4), {}, **options) as writer:
+    with open_writer(path, spec, (2, 2, 4), **options) as writer:
         todo = writer.plan(clips).todo
-        for clip in todo:
+        for clip, slot in todo.items():
             features = np.full((spec.segments, 2, 2, 4), value_of(clip), "float16")
-            writer.write(clip.id, features, np.arange(spec.segments) / 2)
+            writer.write(slot, features, np.arange(spec.segments) / 2)
     return [clip.id for clip in todo]
 
 
@@ -40,7 +41,7 @@ def videos(folder, **values):
 
 def contents(path):
     store = FeatureStore(path)
-    return {id_: float(store.features(id_).mean()) for id_ in store.rows}
+    return {id_: float(store.features(id_).mean()) for id_ in store.ids}
 
 
 @pytest.fixture
@@ -89,7 +90,7 @@ def test_features_outlive_a_video_that_is_out_of_reach(tmp_path, path):
     fill(path, clips)
     clips[0].video.unlink()
     fill(path, clips)
-    FeatureStore(path).require(clips)
+    assert FeatureStore(path).lacking(clips) == {}
     assert contents(path) == {"a": 1}
 
 
@@ -97,19 +98,23 @@ def test_a_failure_is_kept_until_its_clip_leaves(tmp_path, path):
     os.mkfifo(tmp_path / "pipe")
     clips = [Clip("pipe", tmp_path / "pipe"), *videos(tmp_path, a=1), Clip("gone", tmp_path / "x")]
     fill(path, clips)
-    assert FeatureStore(path).failures == {
-        "pipe": f"{tmp_path}/pipe: not a regular file",
+    assert FeatureStore(path).ledger.failures == {
+        "pipe": f"{tmp_path}/pipe: not a file or a folder of frames",
         "gone": f"{tmp_path}/x: no such file",
     }
     fill(path, videos(tmp_path, a=1, b=2))
-    assert (FeatureStore(path).failures, FeatureStore(path).ids) == ({}, ["b", "a"])
+    assert (FeatureStore(path).ledger.failures, FeatureStore(path).ledger.ids) == ({}, ["b", "a"])
 
 
 def test_stale_and_missing_clips_are_named(tmp_path, path):
     fill(path, videos(tmp_path, a=1, b=2, c=3))
     wanted = [*videos(tmp_path, a=1, b=9, new=4), Clip("c", tmp_path / "moved", 0, 5)]
-    with pytest.raises(StoreError, match=r"(?s)lacks 3.*b: its video.*new: not ex.*c: its video"):
-        FeatureStore(path).require(wanted)
+    changed = "its video or span has changed since extraction"
+    assert FeatureStore(path).lacking(wanted) == {
+        "b": changed,
+        "new": "not extracted",
+        "c": changed,
+    }
 
 
 def test_other_settings_are_refused_by_name_unless_replaced(tmp_path, path):
@@ -133,21 +138,44 @@ def test_replacing_never_touches_what_is_not_a_store(tmp_path):
 
 
 def test_a_second_writer_is_refused(tmp_path, path):
-    with open_writer(path, SPEC, (2, 2, 4), {}), pytest.raises(LongactError, match="another"):
+    with open_writer(path, SPEC, (2, 2, 4)), pytest.raises(LongactError, match="another"):
         fill(path, videos(tmp_path, a=1))
 
 
 @pytest.mark.parametrize("harm", ["flip", "truncate", "delete"])
-def test_damage_never_reads_as_data(tmp_path, path, harm):
-    fill(path, videos(tmp_path, a=1))
+def test_damage_never_reads_as_data_and_only_it_is_redone(tmp_path, path, longact, harm):
+    fill(path, clips := videos(tmp_path, a=1, b=2))
     chunk = path / "features/c.0.0.0.0.0"
     data = bytearray(chunk.read_bytes())
     data[len(data) // 2] ^= 1
     chunk.write_bytes(data if harm == "flip" else data[:10])
     if harm == "delete":
         chunk.unlink()
-    with pytest.raises(StoreError, match="the clip 'a'"):
+    with pytest.raises(StoreError, match="the clip 'a' is damaged"):
         FeatureStore(path).features("a")
+    assert "redo these:\n  a\n" in longact("verify", path, status=1).stderr
+    assert fill(path, clips) == ["a"]
+    assert "all 2 finished rows are sound" in longact("verify", path).stdout
+
+
+@pytest.mark.parametrize("name", ["ids", "fingerprints", "done"])
+def test_a_damaged_ledger_is_rebuilt(tmp_path, path, longact, name):
+    clips = videos(tmp_path, a=1, b=2)
+    fill(path, clips)
+    (path / name / "c.0").write_bytes(b"damaged")
+    assert "longact verify" in longact("info", path, status=1).stderr
+    assert "rows 0 to 1" in longact("verify", path, status=1).stderr
+    fill(path, clips)
+    assert contents(path) == {"a": 1, "b": 2}
+
+
+def test_a_worker_that_outlives_its_job_cannot_write_into_anothers_row(tmp_path, path):
+    with open_writer(path, SPEC, (2, 2, 4)) as writer:
+        (slot,) = writer.plan(videos(tmp_path, a=1)).todo.values()
+    fill(path, videos(tmp_path, b=2))
+    with pytest.raises(StoreError, match="taken over"):
+        fill_row(writer.store, slot, np.ones((3, 2, 2, 4), "float16"), np.arange(3.0))
+    assert contents(path) == {"b": 2}
 
 
 @pytest.mark.parametrize("scenario", ["create", "update", "shrink", "replace"])

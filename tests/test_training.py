@@ -15,7 +15,7 @@ from stores.errors import RunError, StoreError, TableError
 from stores.manifest import read_manifest
 from stores.store import FeatureStore
 from stores.tables import write_table
-from tests.support.features import event_features, make_routines, make_store
+from tests.support.features import ORDERS, event_features, make_routines, make_store
 
 SMALL = {"nodes": 12, "hidden": 32}
 BRIEF = SMALL | {"epochs": 4}
@@ -67,7 +67,10 @@ def test_multi_label(tmp_path):
     rows = [(video, "|".join("abcd"[i] for i in e)) for video, e in events.items()]
     write_table(tmp_path / "m.csv", ["video", "labels"], rows)
     train(
-        tmp_path / "m.csv", store, tmp_path / "run", settings=SMALL | {"class_weights": "balanced"}
+        tmp_path / "m.csv",
+        store,
+        tmp_path / "run",
+        settings={"nodes": 36, "class_weights": "balanced"},
     )
     assert evaluate(tmp_path / "run").metrics["map"] > 0.95
 
@@ -171,7 +174,9 @@ def test_new_footage(trained, tmp_path, longact):
     metrics = json.loads(longact(*command, "--out", tmp_path / "out").stdout)
     assert (metrics["clips"], metrics["accuracy"], metrics["balanced_accuracy"]) == (12, 1, 1)
     rows = rows_of(tmp_path / "out/predictions.csv")
-    assert len(rows) == 12 and all(float(row[f"score:{row['label']}"]) > 0.5 for row in rows)
+    assert [max(ORDERS, key=lambda name: float(row[f"score:{name}"])) for row in rows] == [
+        label for label in ORDERS for _ in range(3)
+    ]
 
     manifest.write_text("video\nabcd0.mp4\n")
     assert json.loads(longact(*command).stdout)["unlabelled_clips"] == 1
@@ -180,6 +185,18 @@ def test_new_footage(trained, tmp_path, longact):
     manifest, store = make_routines(tmp_path / "other", per_class=1, segments=8)
     with pytest.raises(StoreError, match="segments: 8 there, 16 here"):
         evaluate(trained, manifest=manifest, store=store)
+
+
+def test_missing_clips_are_skipped_only_on_request_and_then_counted(tmp_path):
+    manifest, store = make_routines(tmp_path, per_class=10)
+    with manifest.open("a") as file:
+        file.writelines(f"lost{n}.mp4,abcd\n" for n in range(10))
+    with pytest.raises(StoreError, match=r"lost0\.mp4: not extracted"):
+        train(manifest, store, tmp_path / "run", settings=BRIEF)
+    run = train(manifest, store, tmp_path / "run", settings=BRIEF, skip_missing=True)
+    assert run.metrics["skipped_clips"] == 10
+    metrics = evaluate(run.folder, split="all").metrics
+    assert (metrics["clips"], metrics["skipped_clips"]) == (40, 10)
 
 
 def test_a_project_can_be_moved_without_its_videos(tmp_path):

@@ -7,7 +7,7 @@ import torch
 from torch.nn import functional as F
 
 from heads.base import pool_space
-from heads.convolutions import depthwise, pointwise
+from heads.convolutions import _as_banded_product, depthwise, pointwise
 from heads.tasks import Task
 from heads.videograph import factorised
 from heads.videograph.model import VideoGraph, VideoGraphSettings
@@ -99,6 +99,14 @@ def test_depthwise_gradients_match_finite_differences(axis, taps, dilation):
     x = torch.randn(2, 5, 2, 3, dtype=torch.float64, requires_grad=True)
     kernel = torch.randn(3, taps, dtype=torch.float64, requires_grad=True)
     assert torch.autograd.gradcheck(lambda x, k: depthwise(x, k, axis, dilation), (x, kernel))
+
+
+@pytest.mark.parametrize(("taps", "dilation"), [(7, 1), (3, 2)])
+def test_the_gpus_banded_product_is_the_same_convolution(taps, dilation):
+    x, kernel = torch.randn(2, 9, 4, 3), torch.randn(3, taps)
+    torch.testing.assert_close(
+        _as_banded_product(x, kernel, dilation), depthwise(x, kernel, 1, dilation)
+    )
 
 
 def test_pointwise_is_a_linear_layer():

@@ -11,7 +11,13 @@ BACKBONES: Registry[BackboneKind] = Registry(
     "backbone",
     {
         "i3d": "extract.backbones.i3d:KINETICS",
+        "i3d-charades": "extract.backbones.i3d:CHARADES",
         "i3d-r50-imagenet": "extract.backbones.video_resnets:INFLATED_RESNET",
+        "i3d_r50": "extract.backbones.video_resnets:I3D_R50",
+        "slow_r50": "extract.backbones.video_resnets:SLOW_R50",
+        "x3d_s": "extract.backbones.video_resnets:X3D_S",
+        "x3d_m": "extract.backbones.video_resnets:X3D_M",
+        "resnet152": "extract.backbones.image_models:RESNET152",
         "vgg16_bn": "extract.backbones.image_models:VGG16_BN",
         ANY_TIMM_MODEL: "extract.backbones.image_models:ANY_MODEL",
     },

@@ -36,7 +36,7 @@ class Backbone:
 
     network: nn.Module
     layer: str
-    weights_sha256: str
+    weights: Path
     segments: int
     burst_frames: int
     size: int
@@ -44,6 +44,7 @@ class Backbone:
     std: tuple[float, ...]
     crop_share: float = 1.0  # of the picture's short side
     interpolation: str = "bilinear"
+    fps: float | None = None  # of the frames in a burst; None takes them as they come
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from extract.backbones.base import Backbone, BackboneKind, BackboneRequest
 from extract.backbones.fusing import fuse
-from extract.backbones.weights import UNREADABLE, HubFile, sha256_of
+from extract.backbones.weights import UNREADABLE, HubFile
 from stores.errors import SettingsError, WeightsError
 
 # Three for each of the state head's five sub-segments, so that training has a choice.
@@ -66,7 +66,7 @@ def _load(request: BackboneRequest) -> Backbone:
         # Other families read their convolutions' attributes in ways that a swap could break.
         network=_FeatureMap(fuse(model) if type(model) in _FUSABLE else model),
         layer=layer,
-        weights_sha256=sha256_of(weights),
+        weights=weights,
         segments=KEYFRAMES,
         burst_frames=1,
         size=size,
@@ -102,5 +102,13 @@ VGG16_BN = BackboneKind(
     load=lambda request: _load(replace(request, name="timm/vgg16_bn.tv_in1k")),
     shape=f"{KEYFRAMES}x7x7x512",
     weights_source="huggingface.co/timm/vgg16_bn.tv_in1k (ImageNet)",
+    licence="BSD-3-Clause",
+)
+RESNET152 = BackboneKind(
+    load=lambda request: replace(
+        _load(replace(request, name="timm/resnet152.tv_in1k")), segments=64
+    ),
+    shape="64x7x7x2048",
+    weights_source="huggingface.co/timm/resnet152.tv_in1k (ImageNet)",
     licence="BSD-3-Clause",
 )

@@ -39,10 +39,43 @@ class _Stem(nn.Module):
         super().__init__()
         conv = fuse_conv_bn_eval(unit.conv3d, unit.bn)
         self.conv = FusedConv(conv.weight, conv.bias, conv.stride, (2, 2, 2))
+        self.flat = _FlatStem(self.conv)
 
     def forward(self, x: Tensor) -> Tensor:
+        if x.is_cuda and self.flat.fits(x):
+            return self.flat(x)
         pads = [same_padding(size, 7, 2) for size in reversed(x.shape[2:])]
         return self.conv(F.pad(x, [amount - 2 for pad in pads for amount in pad]))
+
+
+class _FlatStem(nn.Module):
+    """The stem as a 2-D convolution of stride 1: three channels leave tensor cores idle.
+
+    A 2x2 patch's pixels in all 8 frames become 96 channels, and the 4 time steps 256.
+    """
+
+    FRAMES = 8
+
+    def __init__(self, stem: FusedConv) -> None:
+        super().__init__()
+        # An eighth, zero tap along each axis; time is padded further, to slide over the frames.
+        padded = F.pad(stem.weight, (0, 1, 0, 1, self.FRAMES, self.FRAMES))
+        firsts = [self.FRAMES + 2 - 2 * step for step in range(self.FRAMES // 2)]
+        by_step = torch.cat([padded[:, :, first : first + self.FRAMES] for first in firsts])
+        weight = self._patches_as_channels(by_step)
+        self.conv = FusedConv(weight, stem.bias.repeat(len(firsts)), (1, 1), (0, 0))
+
+    def fits(self, x: Tensor) -> bool:
+        return x.shape[2] == self.FRAMES and x.shape[3] % 2 == x.shape[4] % 2 == 0
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = self.conv(F.pad(self._patches_as_channels(x), (1, 2, 1, 2)))
+        return y.unflatten(1, (self.FRAMES // 2, -1)).transpose(1, 2)
+
+    @staticmethod
+    def _patches_as_channels(x: Tensor) -> Tensor:
+        patches = x.unflatten(4, (-1, 2)).unflatten(3, (-1, 2))  # b c t y dy x dx
+        return patches.permute(0, 3, 5, 2, 4, 6, 1).flatten(3).movedim(-1, 1)
 
 
 class _SeparablePool(nn.Module):
@@ -53,10 +86,26 @@ class _SeparablePool(nn.Module):
         self.kernel, self.stride = pool.kernel, pool.stride
 
     def forward(self, x: Tensor) -> Tensor:
-        for axis, (kernel, stride) in enumerate(zip(self.kernel, self.stride, strict=True), 2):
+        axes = list(enumerate(zip(self.kernel, self.stride, strict=True), 2))
+        if x.is_cuda and x.shape[3] == x.shape[4]:
+            x, axes = _pool_frames(x, self.kernel[-1], self.stride[-1]), axes[:1]
+        for axis, (kernel, stride) in axes:
             if kernel > 1 and x.shape[axis] > 1:
                 x = _pool_axis(x.movedim(axis, 0), kernel, stride).movedim(0, axis)
         return x
+
+
+def _pool_frames(x: Tensor, kernel: int, stride: int) -> Tensor:
+    """Both axes of space at once, which on a GPU beats strided slices."""
+    before, _ = same_padding(x.shape[-1], kernel, stride)
+    # Time goes into the batch or into the channels, whichever it already lies next to.
+    if x.stride(2) < x.stride(4):
+        pooled = F.max_pool2d(
+            x.transpose(1, 2).flatten(1, 2), kernel, stride, before, ceil_mode=True
+        )
+        return pooled.unflatten(1, (x.shape[2], -1)).transpose(1, 2)
+    pooled = F.max_pool2d(x.transpose(1, 2).flatten(0, 1), kernel, stride, before, ceil_mode=True)
+    return pooled.unflatten(0, (len(x), -1)).transpose(1, 2)
 
 
 def _pool_axis(x: Tensor, kernel: int, stride: int) -> Tensor:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from extract.backbones.base import Backbone, BackboneKind, BackboneRequest, MeanOverTime
 from extract.backbones.fusing import fuse
-from extract.backbones.weights import HubFile, assign_weights, read_weights, sha256_of
+from extract.backbones.weights import Download, HubFile, assign_weights, read_weights
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore", FutureWarning)  # its import calls torch.jit.script
@@ -58,7 +58,7 @@ def _load_inflated(request: BackboneRequest) -> Backbone:
     return Backbone(
         network=MeanOverTime(fuse(stages)),
         layer=layer,
-        weights_sha256=sha256_of(weights),
+        weights=weights,
         segments=64,
         burst_frames=8,
         size=request.size or 224,
@@ -73,3 +73,39 @@ INFLATED_RESNET = BackboneKind(
     weights_source=f"huggingface.co/{RESNET_WEIGHTS.repository} (ImageNet), inflated",
     licence="Apache-2.0",
 )
+
+
+def _kinetics_model(
+    model: str, file: str, frames: int, stride: int, size: int, shape: str
+) -> BackboneKind:
+    """`stride` is between a burst's frames, at the 30 fps that the model was trained on."""
+    download = Download(f"https://dl.fbaipublicfiles.com/pytorchvideo/model_zoo/kinetics/{file}")
+
+    def load(request: BackboneRequest) -> Backbone:
+        layer = request.choose_layer(["res5"])
+        weights, stages = download.locate(request.weights), _stages(model)
+        content = read_weights(weights)
+        state = {
+            key.removeprefix("blocks."): t for key, t in content.get("model_state", content).items()
+        }
+        assign_weights(stages, state, weights, model)
+        return Backbone(
+            network=MeanOverTime(fuse(stages)),
+            layer=layer,
+            weights=weights,
+            segments=64,
+            burst_frames=frames,
+            fps=30 / stride,
+            size=request.size or size,
+            mean=(0.45, 0.45, 0.45),
+            std=(0.225, 0.225, 0.225),
+        )
+
+    source = "pytorchvideo's model zoo (Kinetics-400)"
+    return BackboneKind(load=load, shape=shape, weights_source=source, licence="Apache-2.0")
+
+
+I3D_R50 = _kinetics_model("i3d_r50", "I3D_8x8_R50.pyth", 8, 8, 256, "64x8x8x2048")
+SLOW_R50 = _kinetics_model("slow_r50", "SLOW_8x8_R50.pyth", 8, 8, 256, "64x8x8x2048")
+X3D_S = _kinetics_model("x3d_s", "X3D_S.pyth", 13, 6, 182, "64x6x6x192")
+X3D_M = _kinetics_model("x3d_m", "X3D_M.pyth", 16, 5, 256, "64x8x8x192")

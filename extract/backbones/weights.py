@@ -4,6 +4,7 @@ import hashlib
 import logging
 import pickle
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,26 +24,34 @@ log = logging.getLogger("longact")
 
 @dataclass(frozen=True)
 class Download:
-    """A file at a pinned address, kept in torch's cache."""
+    """A file at a pinned address, kept in torch's cache and checked by whichever hash is known."""
 
     url: str
-    sha256: str
+    sha256: str | None = None
+    git_blob: str | None = None
 
     def locate(self, given: Path | None) -> Path:
         name = self.url.rpartition("/")[2]
         if given is not None:
             return _named_by_user(given, name)
-        cached = Path(torch.hub.get_dir(), "checkpoints", "longact", name)
+        cached = _cache() / name
         if not cached.exists():
             cached.parent.mkdir(parents=True, exist_ok=True)
             log.info("Downloading %s", self.url)
             try:
-                torch.hub.download_url_to_file(self.url, str(cached), hash_prefix=self.sha256)
+                torch.hub.download_url_to_file(self.url, str(cached))
             except (OSError, RuntimeError) as error:
                 raise _unavailable(self.url, error) from error
-        elif sha256_of(cached) != self.sha256:
-            raise WeightsError(f"{cached}: is damaged; delete it to have it downloaded again")
+        if not self._is_genuine(cached):
+            cached.unlink()
+            raise _unavailable(self.url, ValueError("its checksum was wrong"))
         return cached
+
+    def _is_genuine(self, path: Path) -> bool:
+        if self.git_blob:
+            content = path.read_bytes()
+            return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest() == self.git_blob
+        return self.sha256 is None or sha256_of(path) == self.sha256
 
 
 @dataclass(frozen=True)
@@ -73,6 +82,24 @@ def sha256_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def remember(path: Path, sha256: str) -> None:
+    """Leave a link named by the hash, by which `recall` finds a user's weights again."""
+    link = _cache() / f"{sha256}{path.suffix}"
+    with suppress(OSError):  # a read-only home only costs the convenience
+        if link.resolve() != path.resolve():
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.unlink(missing_ok=True)
+            link.symlink_to(path.absolute())
+
+
+def recall(sha256: str, given: Path | None) -> Path | None:
+    """The file with this hash, in a given folder or among those used before; else `given`."""
+    if given is not None and not given.is_dir():
+        return given
+    candidates = sorted(given.iterdir()) if given else _cache().glob(f"{sha256}*")
+    return next((p for p in candidates if p.is_file() and sha256_of(p) == sha256), given)
+
+
 def read_weights(path: Path) -> dict[str, Any]:
     """Read a checkpoint without running any code from it."""
     try:
@@ -99,6 +126,10 @@ def assign_weights(network: nn.Module, weights: Mapping[str, Any], path: Path, n
             raise WeightsError(f"{path}: not weights for {name}: it has no '{key}' of {shape}")
     network.load_state_dict(own, assign=True)
     network.eval()
+
+
+def _cache() -> Path:
+    return Path(torch.hub.get_dir(), "checkpoints", "longact")
 
 
 def _named_by_user(path: Path, name_in_folder: str) -> Path:

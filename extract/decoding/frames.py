@@ -1,13 +1,17 @@
 """Decoding all the clips of one video in a single pass, as a stream of messages."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import TypeVar
 
 import av
 import numpy as np
 from numpy.typing import NDArray
 
+from extract.decoding.frame_folder import FrameFolderReader
 from extract.decoding.index import MisleadingTimestamps
 from extract.decoding.pictures import PictureMaker
 from extract.decoding.readers import CountingReader, Reader, SeekingReader
@@ -41,6 +45,9 @@ class Picture:
     pixels: NDArray[np.uint8] | VideoError
 
 
+T = TypeVar("T")
+
+
 def decode_clips(
     clips: Sequence[Clip],
     spec: FeatureSpec,
@@ -48,34 +55,59 @@ def decode_clips(
     on_packet: Callable[[], None] = lambda: None,
 ) -> Iterator[Samples | Picture]:
     """The clips share one video. Raises VideoError if the video as a whole is at fault."""
+    return _reading(clips, threads, on_packet, lambda reader: _decode(reader, clips, spec))
+
+
+def frame_times(
+    clips: Sequence[Clip], on_packet: Callable[[], None] = lambda: None
+) -> Iterator[NDArray[np.float64]]:
+    """One message: the time of every frame of the clips' video."""
+    return _reading(clips, 1, on_packet, lambda reader: iter([reader.times]))
+
+
+def _reading(
+    clips: Sequence[Clip],
+    threads: int,
+    on_packet: Callable[[], None],
+    use: Callable[[Reader], Iterator[T]],
+) -> Iterator[T]:
+    if clips[0].video.is_dir():
+        yield from use(FrameFolderReader(clips, on_packet))
+        return
     try:
         with closing(Video(clips[0].video, threads, on_packet)) as video:
             try:
-                yield from _decode(video, SeekingReader(video), clips, spec)
+                yield from use(SeekingReader(video))
             except MisleadingTimestamps:
-                yield from _decode(video, CountingReader(video), clips, spec)
+                yield from use(CountingReader(video))
     except av.FFmpegError as error:
         raise VideoError(f"cannot be decoded ({error.strerror})") from error
 
 
 def _decode(
-    video: Video, reader: Reader, clips: Sequence[Clip], spec: FeatureSpec
+    reader: Reader, clips: Sequence[Clip], spec: FeatureSpec
 ) -> Iterator[Samples | Picture]:
+    @cache  # the parts of a long clip share it
+    def bursts_of(whole: Clip) -> NDArray[np.int64]:
+        return sample_bursts(reader.times, whole, spec, reader.key_frames)
+
     samples: dict[Clip, Sample | VideoError] = {}
-    wanted: set[int] = set()
+    is_wanted = np.zeros(len(reader.times), bool)
     for clip in clips:
         try:
-            frames = sample_bursts(reader.times, clip, spec.segments, spec.burst_frames)
+            bursts = bursts_of(replace(clip, part=0))
+            if math.ceil(len(bursts) / spec.segments) != clip.parts:
+                raise VideoError("it decodes to another length than its packets promise")
         except VideoError as error:
             samples[clip] = error
         else:
+            frames = bursts[clip.part * spec.segments :][: spec.segments]
             samples[clip] = Sample(frames, reader.times[frames[:, 0]])
-            wanted.update(frames.ravel().tolist())
+            is_wanted[frames] = True
     yield Samples(samples)
-    make_picture = PictureMaker(spec)
-    numbers = sorted(wanted)
-    for number, frame in zip(numbers, reader.read(np.array(numbers, np.int64)), strict=True):
+    make_picture, numbers = PictureMaker(spec), np.flatnonzero(is_wanted)
+    for number, frame in zip(map(int, numbers), reader.read(numbers), strict=True):
         if isinstance(frame, VideoError):
             yield Picture(number, frame)
         else:
-            yield Picture(number, make_picture(frame, video.pixel_aspect))
+            yield Picture(number, make_picture(frame, reader.pixel_aspect))

@@ -1,10 +1,13 @@
 """From a decoded frame to the upright RGB square that a backbone sees."""
 
+from typing import Any
+
 import numpy as np
 from av import VideoFrame
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
+from extract.decoding.hdr import HLG, PQ, tone_map
 from stores.spec import FeatureSpec
 
 
@@ -22,10 +25,17 @@ class PictureMaker:
             shown_width = frame.width * pixel_aspect
             scale = short_side / min(shown_width, frame.height)
             width, height = round(shown_width * scale), round(frame.height * scale)
+        is_hdr = frame.color_trc in (HLG, PQ)
         # The scaler follows the frame's own matrix and range; untagged video reads as BT.601.
         scaled = self._scaler.reformat(
-            frame, width, height, "rgb24", interpolation=self._spec.interpolation.upper(), threads=1
+            frame,
+            width,
+            height,
+            "rgb48le" if is_hdr else "rgb24",
+            interpolation=self._spec.interpolation.upper(),
+            threads=1,
         )
         upright = np.rot90(scaled.to_ndarray(), round(frame.rotation / 90))
         top, left = ((side - size) // 2 for side in upright.shape[:2])
-        return np.ascontiguousarray(upright[top : top + size, left : left + size], np.uint8)
+        square: NDArray[Any] = np.ascontiguousarray(upright[top : top + size, left : left + size])
+        return tone_map(square, frame.color_trc) if is_hdr else square

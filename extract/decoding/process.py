@@ -7,18 +7,22 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import BinaryIO
+from enum import Enum, auto
+from typing import BinaryIO, TypeVar
 
-from extract.decoding.frames import Picture, Samples, decode_clips
-from stores.clips import Clip
 from stores.errors import VideoError
-from stores.spec import FeatureSpec
 
 STALL_SECONDS = 120.0
 HEARTBEAT_SECONDS = 0.25
-_ALIVE, _FINISHED = "alive", "finished"
+
+T = TypeVar("T")
+
+
+class _Signal(Enum):
+    ALIVE = auto()
+    FINISHED = auto()
 
 
 class DecoderProcess:
@@ -28,19 +32,17 @@ class DecoderProcess:
         self._stall_seconds = stall_seconds
         self._start()
 
-    def decode_clips(
-        self, clips: Sequence[Clip], spec: FeatureSpec, threads: int
-    ) -> Iterator[Samples | Picture]:
-        """As `frames.decode_clips`. The stream must be read to its end."""
+    def stream(self, reading: Callable[..., Iterator[T]], *arguments: object) -> Iterator[T]:
+        """Run a function of `frames` in the child. Its messages must be read to their end."""
         if self._process.poll() is not None:
             self.close()
             self._start()
         try:
-            _send(self._channel, (clips, spec, threads))
-            while (message := pickle.load(self._channel)) != _FINISHED:
+            _send(self._channel, (reading, arguments))
+            while (message := pickle.load(self._channel)) is not _Signal.FINISHED:
                 if isinstance(message, VideoError):
                     raise message
-                if message != _ALIVE:
+                if message is not _Signal.ALIVE:
                     yield message
         except TimeoutError:
             self.kill()
@@ -80,7 +82,7 @@ def serve() -> None:
     def heartbeat() -> None:
         nonlocal last_sign
         if time.monotonic() - last_sign > HEARTBEAT_SECONDS:
-            _send(channel, _ALIVE)
+            _send(channel, _Signal.ALIVE)
             last_sign = time.monotonic()
 
     parent = socket.socket(fileno=sys.stdin.fileno())
@@ -88,14 +90,14 @@ def serve() -> None:
     channel: BinaryIO = parent.makefile("rwb")  # type: ignore[assignment]
     with suppress(EOFError, ConnectionError):
         while True:
-            clips, spec, threads = pickle.load(channel)
+            reading, arguments = pickle.load(channel)
             try:
-                for message in decode_clips(clips, spec, threads, heartbeat):
+                for message in reading(*arguments, on_packet=heartbeat):
                     _send(channel, message)
             except VideoError as error:
                 _send(channel, error)
             else:
-                _send(channel, _FINISHED)
+                _send(channel, _Signal.FINISHED)
 
 
 def _send(channel: BinaryIO, message: object) -> None:

@@ -32,6 +32,9 @@ _ZEROED = re.compile(bytes(32) + rb"[^\x00\x01]")
 class Reader(Protocol):
     times: NDArray[np.float64]
     """Of every frame, in seconds from the first."""
+    key_frames: NDArray[np.int64]
+    """The frames that are cheap to reach, where some are."""
+    pixel_aspect: float
 
     def read(self, frames: NDArray[np.int64]) -> Iterator[VideoFrame | VideoError]:
         """For each of the ascending frame numbers, the frame or why it is lost."""
@@ -58,6 +61,10 @@ class SeekingReader:
         self._frame_pts = self._index.frame_pts
         self._tick_seconds = float(video.stream.time_base or 0)
         self.times = (self._frame_pts - self._frame_pts[0]) * self._tick_seconds
+        self.key_frames = np.flatnonzero(
+            np.isin(self._index.frame_packets, self._index.key_packets)
+        )
+        self.pixel_aspect = video.pixel_aspect
         self._packets: Iterator[Packet[Any]] = iter(())
         self._next_packet = len(self._index.packet_pts)
         self._can_skip = video.decoder.name in CAN_SKIP
@@ -154,6 +161,7 @@ class CountingReader:
 
     def __init__(self, video: Video) -> None:
         self._video = video
+        self.key_frames, self.pixel_aspect = np.empty(0, np.int64), video.pixel_aspect
         stamps = [frame.pts for frame in self._all_frames()]
         if not stamps:
             raise VideoError("has no frames that can be decoded")

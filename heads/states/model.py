@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from heads.base import Batch, Head, Tensors
+from heads.base import Batch, Head, Standardiser, Tensors
 from heads.recipe import Recipe, number, parsed
 from heads.states.rules import RuleBook, fades, kitchen_rules, read_rules
 from heads.tasks import Task
@@ -61,8 +61,7 @@ class StateHead(Head):
         states, features = len(self.book.states), row_shape[-1]
         self.mapped_nouns, map_of_noun = _noun_maps(task)
         self.map_of_noun = nn.Buffer(map_of_noun, persistent=False)
-        self.feature_mean = nn.Buffer(torch.zeros(features))
-        self.feature_scale = nn.Buffer(torch.ones(()))
+        self.standardise = Standardiser(features)
         self.late_activation = nn.ReLU() if settings.late_relus else nn.Identity()
 
         self.shared = nn.Conv2d(features, settings.channels, 3, padding=int(row_shape[1] < 3))
@@ -93,14 +92,11 @@ class StateHead(Head):
     def prepare(self, entries: Sequence[Entry], sample: Callable[[], Tensor]) -> None:
         self._report_coverage(entries)
         if self.settings.standardise:
-            variance, mean = torch.var_mean(sample().flatten(end_dim=-2), dim=0)
-            self.feature_mean.copy_(mean)
-            # One scale for all channels: a rarely active one must not be blown up.
-            self.feature_scale.copy_(variance.mean().clamp_min(1e-12).rsqrt())
+            self.standardise.fit(sample())
 
     def activation_maps(self, features: Tensor) -> Tensor:
         """Clips x keyframes x (mapped nouns, then states) x height x width."""
-        standard = (features.flatten(end_dim=1) - self.feature_mean) * self.feature_scale
+        standard = self.standardise(features.flatten(end_dim=1))
         shared = self.shared(standard.movedim(-1, 1)).relu()
         maps = torch.cat([self.noun_maps(shared), self.state_maps(shared)], dim=1)
         return self.late_activation(maps).unflatten(0, features.shape[:2])

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
 
 from heads.convolutions import depthwise, pointwise
 
@@ -30,8 +31,12 @@ class GraphEmbedding(nn.Module):
         self.norm = nn.BatchNorm2d(outputs)
 
     def normed(self, z: Tensor) -> Tensor:
-        z = depthwise(depthwise(z, self.timewise, axis=1), self.nodewise, axis=2)
+        # These two are cheap to redo in the backward pass, and their results are large.
+        z = checkpoint(self._edges, z, use_reentrant=False, preserve_rng_state=False)
         return self.norm(pointwise(z, self.channelwise).movedim(-1, 1)).movedim(1, -1)
+
+    def _edges(self, z: Tensor) -> Tensor:
+        return depthwise(depthwise(z, self.timewise, axis=1), self.nodewise, axis=2)
 
     def forward(self, z: Tensor) -> Tensor:
         # ReLU and max commute, and after the pool it has a ninth as much to do.

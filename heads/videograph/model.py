@@ -1,17 +1,18 @@
 """Node attention, graph embedding layers and a classifier."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
-from heads.base import AUTHORS_RECIPE, Classifier, Tensors, pool_space
+from heads.base import AUTHORS_RECIPE, Classifier, Standardiser, Tensors, pool_space
 from heads.recipe import number
 from heads.tasks import Task
 from heads.videograph.factorised import embed_attention
-from heads.videograph.layers import GraphEmbedding
+from heads.videograph.layers import POOL, GraphEmbedding
 from heads.videograph.nodes import NodeHead, NodeSettings
+from stores.manifest import Entry
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +46,7 @@ class VideoGraph(NodeHead):
         super().__init__(settings, task, row_shape)
         features = row_shape[-1]
         width = settings.channels or features
+        self.standardise = Standardiser(features)
         self.node_layer = nn.Linear(features, features)
         self.attention_norm = (
             nn.BatchNorm1d(settings.nodes) if settings.normalise_attention else nn.Identity()
@@ -53,12 +55,25 @@ class VideoGraph(NodeHead):
         self.later_layers = nn.Sequential(
             *(GraphEmbedding(width, width) for _ in range(settings.layers - 1))
         )
-        self.classifier = Classifier(width, settings.hidden, task, (settings.dropout,) * 2)
+        nodes_left = settings.nodes
+        for _ in range(settings.layers):
+            nodes_left //= min(POOL, nodes_left)
+        self.classifier = Classifier(
+            nodes_left * width, settings.hidden, task, (settings.dropout,) * 2
+        )
         if settings.grid > 1:
             self.largest_batch = 8  # each cell of the grid is a graph of its own
 
     def reduce(self, features: Tensor) -> Tensor:
         return pool_space(features, self.settings.grid)
+
+    def prepare(self, entries: Sequence[Entry], sample: Callable[[], Tensor]) -> None:
+        if self.settings.normalise_attention:
+            self.standardise.fit(sample())
+        super().prepare(entries, lambda: self.embed(sample()))
+
+    def embed(self, features: Tensor) -> Tensor:
+        return self.standardise(features)
 
     def concepts(self) -> Tensor:
         return self.node_layer(self.nodes)
@@ -76,7 +91,8 @@ class VideoGraph(NodeHead):
 
     def classify(self, embedded: Tensor) -> Tensors:
         graphs = self.later_layers(self._first_graphs(embedded)).unflatten(0, (len(embedded), -1))
-        return self.classifier(graphs.mean(dim=3).amax(dim=(1, 2)))
+        # The nodes stay apart: their mean would hide which of them responded, and learn slowly.
+        return self.classifier(graphs.amax(dim=(1, 2)).flatten(1))
 
     def _attend(self, features: Tensor, concepts: Tensor) -> Tensor:
         logits = features @ concepts.T

@@ -64,7 +64,7 @@ def _centroids(features: Tensor, count: int) -> Tensor:
     if len(vectors) < count:
         raise SettingsError(f"k-means cannot find {count} nodes in {len(vectors)} feature vectors")
     return torch.from_numpy(
-        KMeans(count, random_state=_seed()).fit(vectors.numpy()).cluster_centers_
+        KMeans(count, random_state=_seed()).fit(vectors.cpu().numpy()).cluster_centers_
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from pipeline.cli import features, manifests, runs
+from pipeline.cli import experiments, features, manifests, predictions, projects, runs, stores
 from stores.errors import LongactError, SettingsError
 
 
@@ -53,11 +53,21 @@ def main() -> None:
 
 
 for command in (
+    projects.init,
     manifests.manifest,
     features.extract,
-    features.info,
     runs.train,
     runs.evaluate,
+    predictions.predict,
+    experiments.report,
+    experiments.sweep,
+    experiments.table,
     runs.submission,
+    stores.info,
+    stores.verify,
+    stores.export,
+    stores.import_,
+    predictions.kinetics,
+    projects.list_,
 ):
     main.add_command(command)

@@ -1,16 +1,21 @@
 """Arguments, options and output that several commands share."""
 
+import functools
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import click
 
+from pipeline.cluster.place import QUEUES, Place
+
 EXISTING = click.Path(exists=True, path_type=Path)
 ANY_PATH = click.Path(path_type=Path)
 FILE = click.Path(dir_okay=False, path_type=Path)
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+ORDERS = click.Choice(["natural", "reversed", "random"])
+POOLINGS = click.Choice(["max", "mean"])
 POSITIVE = click.IntRange(min=1)
 
 source_argument = click.argument("source", metavar="MANIFEST|FOLDER", type=EXISTING)
@@ -19,7 +24,45 @@ dataset_option = click.option(
     "--dataset",
     help="breakfast, breakfast-actions, charades, epic55, epic100 or epic55-videos.",
 )
+skip_missing_option = click.option(
+    "--skip-missing", is_flag=True, help="Leave out clips that the store lacks."
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON alone.")
+
+
+def key_values(_: click.Context, __: click.Parameter, items: tuple[str, ...]) -> dict[str, str]:
+    for item in items:
+        if "=" not in item:
+            raise click.BadParameter(f"'{item}' is not of the form KEY=VALUE")
+    return {key.strip(): value for key, _, value in (item.partition("=") for item in items)}
+
+
+set_option = click.option(
+    "--set",
+    "settings",
+    multiple=True,
+    metavar="KEY=VALUE",
+    callback=key_values,
+    help="A setting of the head or its recipe, such as epochs=50. Repeatable.",
+)
+
+
+def place_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Options that say where work runs. The command receives them as one `place`."""
+
+    @click.option("--device", help="auto, cpu, cuda or cuda:N.  [default: auto]")
+    @click.option("--workers", type=click.IntRange(0), help="Start this many dask workers.")
+    @click.option("--scheduler", metavar="ADDRESS", help="Use a running dask scheduler.")
+    @click.option(
+        "--queue", type=click.Choice(list(QUEUES)), help="Start the workers as batch jobs."
+    )
+    @click.option("--place", "params", type=EXISTING, help="Read these four from a params.yaml.")
+    @functools.wraps(command)
+    def placed(params: Path | None, **options: Any) -> None:
+        chosen = {name: options.pop(name) for name in ("device", "workers", "scheduler", "queue")}
+        command(place=Place.chosen(params, **chosen), **options)
+
+    return placed
 
 
 def show(record: Mapping[str, Any], as_json: bool = False) -> None:

@@ -1,44 +1,42 @@
-"""Commands of stage one, and those that look at its stores."""
+"""The command of stage one."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import click
 
-from pipeline.cli.common import (
-    ANY_PATH,
-    POSITIVE,
-    device_option,
-    json_option,
-    show,
-    source_argument,
-)
+from pipeline.cli.common import ANY_PATH, POOLINGS, POSITIVE, place_options, source_argument
+from pipeline.cluster.place import Place
 from stores.errors import LongactError, listing
 
 
 @click.command()
 @source_argument
-@click.argument("store", type=ANY_PATH)
-@click.option("--backbone", default="i3d", help="i3d, i3d-r50-imagenet, vgg16_bn or timm/NAME.")
+@click.argument("store")
+@click.option("--backbone", default="i3d", help="vgg16_bn, timm/NAME and more: see `longact list`.")
 @click.option("--weights", type=ANY_PATH, help="The backbone's weights, instead of a download.")
-@click.option("--segments", type=int, help="Positions stored a clip.  [default: 64; keyframes: 15]")
-@click.option("--grid", type=int, help="Max-pool each map to N x N.  [default: keep it whole]")
+@click.option("--segments", type=int, help="Positions a clip.  [default: 64; keyframes: 15]")
+@click.option("--grid", type=int, help="Pool each map to N x N.  [default: keep it whole]")
+@click.option("--pooling", default="max", type=POOLINGS, help="For --grid.")
 @click.option("--size", type=int, help="Side of the input square.  [default: the backbone's]")
 @click.option("--squash", is_flag=True, help="Squash the whole picture instead of cropping it.")
 @click.option("--layer", help="For VGG, an earlier layer such as relu5_2.")
-@device_option
+@click.option("--stride", type=int, help="A burst every N frames, however many that makes.")
+@click.option("--burst", type=int, help="Frames in a burst.  [default: the backbone's]")
+@click.option("--fps", type=float, help="Resample to this frame rate first.")
+@click.option("--fast", is_flag=True, help="Move bursts to nearby keyframes; lower the precision.")
+@place_options
 @click.option("--batch-size", type=POSITIVE, help="Bursts a batch.  [default: by device]")
-@click.option("--cores", type=POSITIVE, help="CPU cores to use.  [default: all]")
+@click.option("--cores", type=POSITIVE, help="CPU cores to use in process.  [default: all]")
+@click.option(
+    "--stall-seconds",
+    default=120.0,
+    type=click.FloatRange(1, 1e6),
+    help="Fail a video whose decoder makes no progress for this long.",
+)
 @click.option("--replace", is_flag=True, help="Empty STORE first if it has other settings.")
-def extract(
-    source: Path,
-    store: Path,
-    device: str,
-    batch_size: int | None,
-    cores: int | None,
-    replace: bool,
-    **settings: Any,
-) -> None:
+def extract(source: Path, store: str, place: Place, **options: Any) -> None:
     """Turn clips into features in a Zarr store.
 
     A rerun extracts only the clips that are new, changed or unfinished. A bad video is named,
@@ -51,15 +49,16 @@ def extract(
     from extract.job import extract
     from extract.settings import FeatureSettings
 
-    done = extract(
-        source,
-        store,
-        FeatureSettings(**settings),
-        device=device,
-        batch_size=batch_size,
-        cores=cores,
-        replace=replace,
-    )
+    running = {
+        name: options.pop(name) for name in ("batch_size", "cores", "stall_seconds", "replace")
+    }
+    with ExitStack() as stack:
+        if place.is_cluster:
+            from pipeline.cluster.extraction import ClusterExtraction
+            from pipeline.cluster.pool import Pool
+
+            running["cluster"] = ClusterExtraction(stack.enter_context(Pool(place)))
+        done = extract(source, store, FeatureSettings(**options), device=place.device, **running)
     counts = (
         f"{done.extracted} extracted, {done.up_to_date} up to date, {len(done.failures)} failed"
     )
@@ -67,26 +66,3 @@ def extract(
     if done.failures:
         heading = f"these clips failed (`longact info {store}` keeps the list):"
         raise LongactError(listing(heading, sorted(done.failures.values())))
-
-
-@click.command()
-@click.argument("store", type=ANY_PATH)
-@json_option
-def info(store: Path, as_json: bool) -> None:
-    """Describe a store: its clips, size, settings and failures.
-
-    \b
-    Example:
-      longact info features.zarr
-    """
-    from tqdm import tqdm
-
-    from stores.store import FeatureStore
-
-    record = FeatureStore(store).describe()
-    if not as_json:
-        record["shape"] = "x".join(map(str, record["shape"]))
-        record["written_with"] = dict(record["written_with"][-1])
-        for size in ("bytes_on_disk", "bytes_uncompressed"):
-            record[size] = tqdm.format_sizeof(record[size], "B")
-    show(record, as_json)

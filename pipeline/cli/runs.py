@@ -9,38 +9,30 @@ from pipeline.cli.common import (
     ANY_PATH,
     EXISTING,
     FILE,
+    ORDERS,
     device_option,
     json_option,
+    set_option,
     show,
+    skip_missing_option,
     source_argument,
 )
 
 
-def _key_values(_: click.Context, __: click.Parameter, items: tuple[str, ...]) -> dict[str, str]:
-    for item in items:
-        if "=" not in item:
-            raise click.BadParameter(f"'{item}' is not of the form KEY=VALUE")
-    return {key.strip(): value for key, _, value in (item.partition("=") for item in items)}
-
-
 @click.command()
 @source_argument
-@click.argument("store", type=ANY_PATH)
+@click.argument("store")
 @click.argument("run", type=ANY_PATH)
-@click.option("--head", default="videograph", help="videograph or states.")
+@click.option(
+    "--head", default="videograph", help="states, timeception and more: see `longact list`."
+)
 @click.option("--preset", help="A named recipe, such as paper.")
 @click.option("--rules", type=EXISTING, help="For states: a verb,noun,before,after table.")
-@click.option(
-    "--set",
-    "settings",
-    multiple=True,
-    metavar="KEY=VALUE",
-    callback=_key_values,
-    help="A setting of the head or its recipe, such as epochs=50. Repeatable.",
-)
+@set_option
 @click.option("--seed", default=0, type=click.IntRange(0, 2**32 - 1))
 @device_option
 @click.option("--memory-gb", default=4.0, type=click.FloatRange(0), help="For keeping features.")
+@skip_missing_option
 @click.option("--replace", is_flag=True, help="Discard a finished or different run in RUN.")
 def train(rules: Path | None, settings: dict[str, object], **options: Any) -> None:
     """Train a head on stored features.
@@ -64,12 +56,13 @@ def train(rules: Path | None, settings: dict[str, object], **options: Any) -> No
 @click.option(
     "--order",
     default="natural",
-    type=click.Choice(["natural", "reversed", "random"]),
+    type=ORDERS,
     help="The order of time.",
 )
 @click.option("--manifest", type=EXISTING, help="New footage: a manifest or folder.")
-@click.option("--store", type=ANY_PATH, help="Its features.  [default: the run's store]")
+@click.option("--store", help="Its features.  [default: the run's store]")
 @click.option("--out", type=ANY_PATH, help="Where to save.  [default: RUN/evaluations/SPLIT]")
+@skip_missing_option
 @device_option
 @json_option
 def evaluate(as_json: bool, **options: Any) -> None:
@@ -82,16 +75,18 @@ def evaluate(as_json: bool, **options: Any) -> None:
     """
     from heads.evaluation import evaluate
 
-    show(evaluate(**options).metrics, as_json)
+    evaluation = evaluate(**options)
+    click.echo(f"Saved metrics.json and predictions.csv in {evaluation.saved_in}", err=True)
+    show(evaluation.metrics, as_json)
 
 
 @click.command()
 @click.argument("run", type=ANY_PATH)
 @click.argument("out", type=FILE)
 @click.option("--challenge", required=True, type=click.Choice(["epic55", "epic100", "charades"]))
-@click.option("--store", type=ANY_PATH, help="The features.  [default: the run's store]")
+@click.option("--store", help="The features.  [default: the run's store]")
 @device_option
-def submission(run: Path, out: Path, challenge: str, store: Path | None, device: str) -> None:
+def submission(run: Path, out: Path, challenge: str, store: str | None, device: str) -> None:
     """Write a run's scores on the test split in a benchmark's official form.
 
     \b

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from pipeline.datasets.source import Source
 from stores.classes import ClassList
-from stores.clips import Clip
 from stores.manifest import Entry, Manifest
 from stores.tables import Row, read_text, refuse
 
+FRAMES_FPS = 24
 _SPREADSHEET = "was the table saved from a spreadsheet? Use the original"
 
 
@@ -24,7 +24,7 @@ def videos(source: Source) -> Manifest:
             if not match or match[1] not in names:
                 raise ValueError(f"'{action}' is not an action; {_SPREADSHEET}")
             codes.add(match[1])
-        clip = Clip(row["id"], source.video(f"{row['id']}.mp4"))
+        clip = source.clip(row["id"], f"{row['id']}.mp4", FRAMES_FPS)
         return Entry(clip, tuple(names[code] for code in sorted(codes)))
 
     entries = [

@@ -8,7 +8,6 @@ from itertools import groupby
 
 from pipeline.datasets.source import Source
 from stores.classes import ClassList, action_name
-from stores.clips import Clip
 from stores.errors import TableError
 from stores.manifest import Entry, Manifest
 from stores.manifest.table import parse_seconds
@@ -19,6 +18,7 @@ TRAIN_55 = "EPIC_train_action_labels.csv"
 # and every tenth video of the others for the seen ones.
 UNSEEN_PARTICIPANTS_55 = ("P26", "P27", "P28", "P29", "P30", "P31")
 SEEN_EVERY = 10
+FRAMES_FPS = 60
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class _Edition:
             if stop <= start:
                 raise ValueError("stop is not after start")
             video = row["video_id"]
-            clip = Clip(row[self.id_column], self.source.video(f"{video}.MP4"), start, stop)
+            clip = self.source.clip(row[self.id_column], f"{video}.MP4", FRAMES_FPS, start, stop)
             entry = Entry(clip, split=split, group=video)
             if not labels:
                 return entry
@@ -125,7 +125,9 @@ def videos_55(source: Source) -> Manifest:
         for place, video in enumerate(videos):
             labels = tuple(noun for noun in nouns if noun in present[video])
             split = "train" if place < len(videos) * 4 // 5 else "test"
-            entries.append(Entry(Clip(video, source.video(f"{video}.MP4")), labels, split=split))
+            entries.append(
+                Entry(source.clip(video, f"{video}.MP4", FRAMES_FPS), labels, split=split)
+            )
     classes = ClassList({"label": dict.fromkeys(nouns, "")})
     return Manifest(source.annotations, entries, "multi-label", classes)
 

@@ -1,11 +1,12 @@
 """Where a data set lies on the user's disk, however its archives were unpacked."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
+from stores.clips import Clip
 from stores.errors import TableError
 from stores.manifest.folder import find_videos, visible_files
 from stores.tables import Row, read_table, refuse
@@ -42,6 +43,13 @@ class Source:
                 problems.append(f"line {row.line}: {error}")
         refuse(path, problems)
         return parsed
+
+    def clip(
+        self, id_: str, usual: str, frames_fps: float, start: float = 0, stop: float | None = None
+    ) -> Clip:
+        """`frames_fps` is the rate at which the data set ships its videos as folders of frames."""
+        clip = Clip(id_, self.video(usual), start, stop)
+        return replace(clip, fps=frames_fps) if clip.video.is_dir() else clip
 
     def video(self, usual: str, *others: str) -> Path:
         """The video whose path ends in one of these, in any format; else where it usually is."""

@@ -55,6 +55,8 @@ State transitions, on {forwards["clips"]} action segments of held-out videos
   noun top-1            {forwards["noun"]["top1"]:4.0%}
   verb, time reversed   {backwards["verb"]["top1"]:4.0%}   (opening then looks like closing)
 
+See what they learned in {folder}/report/report.html
+
 Try next, after `source .venv/bin/activate`:
   longact info {folder}/activities/features.zarr     what a store records
   dvc plots show                                 the learning curves

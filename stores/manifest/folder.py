@@ -2,11 +2,12 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from stores.clips import Clip
 from stores.errors import TableError, listing
+from stores.frame_folders import numbered_frames
 from stores.manifest.model import Entry, Manifest
 
 VIDEO_SUFFIXES = frozenset(
@@ -20,7 +21,7 @@ log = logging.getLogger("longact")
 
 def read_folder(folder: Path) -> Manifest:
     root = folder.resolve()
-    videos, others = find_videos(root)
+    videos, others = ([root], []) if _holds_only_frames(root) else find_videos(root)
     if not videos:
         raise TableError(f"{folder}: holds no videos ({' '.join(sorted(VIDEO_SUFFIXES))})")
     if others:
@@ -35,28 +36,43 @@ def read_folder(folder: Path) -> Manifest:
 
 
 def find_videos(folder: Path) -> tuple[list[Path], list[Path]]:
-    """The videos below `folder`, and the other files."""
+    """The videos below `folder`, folders of frames among them, and the other files."""
     videos: list[Path] = []
     others: list[Path] = []
-    for path in visible_files(folder):
-        (videos if path.suffix.lower() in VIDEO_SUFFIXES else others).append(path)
+    for path in visible_files(folder, whole=_holds_only_frames):
+        (videos if path.suffix.lower() in VIDEO_SUFFIXES or path.is_dir() else others).append(path)
     return videos, others
+
+
+def visible_files(
+    folder: Path,
+    whole: Callable[[Path], bool] = lambda folder: False,
+    above: frozenset[Path] = frozenset(),
+) -> Iterator[Path]:
+    """All files below `folder` in name order, through links, without hidden ones.
+
+    A sub-folder for which `whole` holds is given in place of its files.
+    """
+    if (real := folder.resolve()) in above:
+        return
+    for child in sorted(os.scandir(folder), key=lambda child: child.name):
+        if child.name.startswith("."):
+            continue
+        if child.is_dir() and not whole(Path(child)):
+            yield from visible_files(Path(child), whole, above | {real})
+        else:
+            yield Path(child)
+
+
+def _holds_only_frames(folder: Path) -> bool:
+    """Numbered pictures beside videos are thumbnails."""
+    return bool(numbered_frames(folder)) and not any(
+        child.is_dir() or Path(child.name).suffix.lower() in VIDEO_SUFFIXES
+        for child in os.scandir(folder)
+    )
 
 
 def _name(path: Path, root: Path) -> str:
     """Ids are text, and a file's name need not be."""
-    return os.fsencode(path.relative_to(root).as_posix()).decode(errors="backslashreplace")
-
-
-def visible_files(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """All files below `folder` in name order, through links, without hidden ones."""
-    real = folder.resolve()
-    if real in above:
-        return
-    for child in sorted(folder.iterdir()):
-        if child.name.startswith("."):
-            continue
-        if child.is_dir():
-            yield from visible_files(child, above | {real})
-        else:
-            yield child
+    name = os.fspath(path).removeprefix(os.fspath(root)).lstrip("/") or root.name
+    return os.fsencode(name).decode(errors="backslashreplace")

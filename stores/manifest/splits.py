@@ -29,7 +29,7 @@ def _move(entries: list[Entry], split: str, seed: int) -> list[Entry]:
 
 def _hold_out(entries: Sequence[Entry], seed: int) -> set[str]:
     """The ids of whole groups that hold about a fifth of each class, and never all of one."""
-    groups = _groups(entries)
+    groups = group_entries(entries)
     # Ordered by a hash of the name, so that adding or reordering rows moves few groups.
     names = sorted(groups, key=lambda name: hashlib.sha256(f"{seed} {name}".encode()).digest())
     counts = {name: _count_classes(groups[name]) for name in names}
@@ -59,7 +59,7 @@ def _count_classes(entries: Sequence[Entry]) -> Counter[tuple[str, str]]:
     return Counter(named for entry in entries for named in entry.classes or [("label", "")])
 
 
-def _groups(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
+def group_entries(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
     """Clips that stay together: a named group, else a video, else spans that overlap."""
     by_video = len({entry.clip.video for entry in entries}) >= FEWEST_VIDEOS_TO_GROUP_BY
     groups = defaultdict(list)

@@ -13,7 +13,7 @@ from stores.errors import TableError
 from stores.manifest.model import SPLITS, Entry, Manifest, TaskKind
 from stores.tables import Row, read_table, refuse, write_table
 
-CLIP_COLUMNS = ("id", "start", "stop")
+CLIP_COLUMNS = ("id", "start", "stop", "fps")
 LABEL_COLUMNS = ("label", "labels", "verb", "noun", "nouns", "split", "subset", "group")
 # Ignored like other extra columns, these would silently widen a span.
 LOOKALIKES = {
@@ -59,6 +59,7 @@ def write_manifest(manifest: Manifest, path: str | PathLike[str], replace: bool 
         "video": lambda entry: os.path.relpath(entry.clip.video, folder),
         "start": lambda entry: entry.clip.start_seconds if entry.clip.span else "",
         "stop": lambda entry: entry.clip.stop_seconds or "",
+        "fps": lambda entry: entry.clip.fps or "",
         "labels" if manifest.task == "multi-label" else "label": lambda e: "|".join(e.labels),
         "verb": lambda entry: entry.verb,
         "noun": lambda entry: entry.nouns[0] if entry.nouns else "",
@@ -138,7 +139,15 @@ def _clip(row: Row, folder: Path) -> Clip:
         raise ValueError(f"stop ({row['stop']}) is not after start ({row['start'] or 0})")
     video = Path(os.path.normpath(folder / name))
     span = Clip("", video, start, stop).span
-    return Clip(row["id"] or posixpath.normpath(name) + span, video, start, stop)
+    # A video file knows its own rate, whatever a spreadsheet says of it.
+    fps = _rate(row["fps"]) if row["fps"] and video.is_dir() else None
+    return Clip(row["id"] or posixpath.normpath(name) + span, video, start, stop, fps)
+
+
+def _rate(text: str) -> float:
+    if not re.fullmatch(r"\d+([.,]\d+)?", text) or not (fps := float(text.replace(",", "."))):
+        raise ValueError(f"fps '{text}' is not a frame rate")
+    return fps
 
 
 def _several(cell: str) -> tuple[str, ...]:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from stores.clips import Clip
+from stores.creation import open_writer
 from stores.tables import write_table
-from stores.writer import open_writer
 from tests.support.videos import spec_for
 
 ORDERS = {"abcd": (0, 1, 2, 3), "dcba": (3, 2, 1, 0), "bdac": (1, 3, 0, 2), "cadb": (2, 0, 3, 1)}
@@ -17,9 +17,9 @@ def make_store(folder, features, name="features.zarr", **spec):
         clip.video.write_text(clip.id)
     segments, *map_shape = next(iter(features.values())).shape
     spec = spec_for(segments=segments, **spec)
-    with open_writer(folder / name, spec, tuple(map_shape), {}) as writer:
-        for clip in writer.plan(clips).todo:
-            writer.write(clip.id, features[clip.id].astype("float16"), np.arange(segments) * 1.0)
+    with open_writer(folder / name, spec, tuple(map_shape)) as writer:
+        for clip, slot in writer.plan(clips).todo.items():
+            writer.write(slot, features[clip.id].astype("float16"), np.arange(segments) * 1.0)
     return folder / name
 
 

@@ -19,4 +19,4 @@ def literal_videograph(head, x):
         z = F.conv3d(z, layer.channelwise[:, :, None, None, None])
         z = layer.norm(z.flatten(3)).view_as(z)
         z = F.max_pool3d(F.relu(z), (min(3, z.shape[2]), min(3, z.shape[3]), 1))
-    return head.classifier(z.mean(dim=3).amax(dim=(2, 3)))
+    return head.classifier(z.amax(dim=(2, 4)).mT.flatten(1))

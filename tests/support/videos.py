@@ -70,3 +70,36 @@ def remux(source, target, keep=lambda number, packet: True, retime=None, options
                 packet.stream = stream
                 new.mux(packet)
     return target
+
+
+def pictures_in(path):
+    with av.open(str(path)) as container:
+        return [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
+
+
+def as_hdr(path, pictures, transfer):
+    """Ordinary pictures in a 10-bit BT.2020 stream, by the display-referred mapping of BT.2408."""
+    to_bt2020 = [[0.6274, 0.3293, 0.0433], [0.0691, 0.9195, 0.0114], [0.0164, 0.0880, 0.8956]]
+    with av.open(str(path), "w") as container:
+        height, width, _ = pictures[0].shape
+        stream = container.add_stream("ffv1", 30, width=width, height=height, pix_fmt="yuv420p10le")
+        codec = stream.codec_context
+        codec.color_trc, codec.color_primaries, codec.colorspace = transfer, 9, 9
+        for picture in pictures:
+            nits = 203 * (picture / 255) ** 2.4 @ np.transpose(to_bt2020) + 1e-9
+            if transfer == 16:
+                power = (nits / 10_000) ** (2610 / 16384)
+                signal = ((3424 + 77216 * power) / (4096 + 76544 * power)) ** (2523 / 32)
+            else:
+                scene = (
+                    nits / 1000 * (nits @ [0.2627, 0.678, 0.0593] / 1000)[..., None] ** (-0.2 / 1.2)
+                )
+                bright = 0.17883277 * np.log(np.maximum(12 * scene - 0.28466892, 1e-9)) + 0.55991073
+                signal = np.where(scene <= 1 / 12, np.sqrt(3 * scene), bright)
+            frame = av.VideoFrame.from_ndarray((65535 * signal).astype("uint16"), format="rgb48le")
+            frame = frame.reformat(
+                format="yuv420p10le", dst_colorspace="BT2020", dst_color_range="MPEG"
+            )
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode(None))
+    return path

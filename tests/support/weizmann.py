@@ -1,10 +1,10 @@
 """Tasks built from the Weizmann clips (Blank et al.), always tested on unseen actors."""
 
-import av
 import numpy as np
 
 from pipeline.demo.encoding import write_video
 from stores.tables import write_table
+from tests.support.videos import pictures_in
 
 ACTORS = ("daria", "denis", "eli", "ido", "ira", "lena", "lyova", "moshe", "shahar")
 TEST_ACTORS = ACTORS[-3:]
@@ -17,8 +17,7 @@ ROUTINES = (
 
 
 def pictures_of(weizmann, actor, action):
-    with av.open(str(min((weizmann / action).glob(f"{actor}_*.avi")))) as container:
-        return [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
+    return pictures_in(min((weizmann / action).glob(f"{actor}_*.avi")))
 
 
 def _split(actor):

@@ -1,0 +1,40 @@
+"""What I3D makes of a video: a quick way to see that weights and preprocessing are right."""
+
+from pathlib import Path
+
+import torch
+from torchvision.models.video import R3D_18_Weights
+
+from extract.backbones.weights import read_weights
+from extract.bursts import ClipFailure, Result
+from extract.embedding import Embedder
+from extract.engine import embed_clips
+from extract.settings import FeatureSettings
+from stores.clips import Clip
+from stores.errors import VideoError, WeightsError
+
+# Eight frames are too few for the classifier, which was trained on 64.
+BURST_FRAMES = 32
+
+
+def kinetics_scores(
+    video: Path, weights: Path | None = None, device: str = "auto"
+) -> dict[str, float]:
+    """Each Kinetics-400 class's probability, best first, from the video's start, middle and end."""
+    settings = FeatureSettings(
+        weights=weights, segments=3, burst=BURST_FRAMES, grid=1, pooling="mean"
+    )
+    backbone, spec = settings.load()
+    # The data set's classes, in the same alphabetical order in every model.
+    names, tensors = R3D_18_Weights.DEFAULT.meta["categories"], read_weights(backbone.weights)
+    if len(tensors.get("logits.conv3d.bias", ())) != len(names):
+        raise WeightsError(f"{backbone.weights}: has no classifier for Kinetics-400")
+    results: list[Result] = []
+    embed_clips([Clip(video.name, video)], Embedder(backbone.network, spec, device), results.append)
+    if isinstance(result := results[0], ClipFailure):
+        raise VideoError(result.clip.blame(result.cause))
+    pooled = torch.from_numpy(result.features).float().mean(dim=(0, 1, 2))
+    logits = tensors["logits.conv3d.weight"].flatten(1) @ pooled + tensors["logits.conv3d.bias"]
+    return dict(
+        sorted(zip(names, logits.softmax(0).tolist(), strict=True), key=lambda item: -item[1])
+    )

@@ -1,0 +1,66 @@
+"""A share of an extraction that any process can do, whatever schedules it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Protocol
+
+import av
+import torch
+
+from extract.bursts import ClipFeatures, Result
+from extract.embedding import Embedder
+from extract.engine import embed_clips
+from extract.settings import FeatureSettings
+from stores.clips import Clip
+from stores.location import Location
+from stores.spec import FeatureSpec
+from stores.store import FeatureStore
+from stores.writer import Slot, fill_row
+
+# For each clip: None once its row is written, or else the cause of its failure.
+Report = Callable[[Mapping[Clip, str | None]], None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Work:
+    settings: FeatureSettings
+    spec: FeatureSpec
+    store: Location
+    device: str
+    batch_size: int | None
+    stall_seconds: float
+
+    def do(
+        self, slots: Mapping[Clip, Slot], embedder: Embedder, cores: int | None, report: Report
+    ) -> None:
+        """Write each clip's features straight into its row."""
+        store = FeatureStore(self.store, "r+")
+        store.require_spec(self.spec, "another extraction has replaced it")
+
+        def deliver(result: Result) -> None:
+            if isinstance(result, ClipFeatures):
+                fill_row(store, slots[result.clip], result.features, result.times)
+                report({result.clip: None})
+            else:
+                report({result.clip: result.cause})
+
+        embed_clips(list(slots), embedder, deliver, cores, self.stall_seconds)
+
+
+class Dispatcher(Protocol):
+    """Has other processes do the work."""
+
+    def survey(self, work: Work, slots: Mapping[Clip, Slot]) -> list[dict[str, str]]:
+        """Refuse unless the workers can do it, and give each one's `provenance`."""
+
+    def dispatch(self, work: Work, slots: Mapping[Clip, Slot], report: Report) -> None: ...
+
+
+def provenance(embedder: Embedder) -> dict[str, str]:
+    return {
+        **{package: version(package) for package in ("longact", "torch", "av", "zarr")},
+        "ffmpeg": av.ffmpeg_version_info,
+        "device": torch.cuda.get_device_name(embedder.device) if embedder.on_gpu else "cpu",
+        "precision": str(embedder.dtype).removeprefix("torch."),
+    }

@@ -1,0 +1,103 @@
+"""Commands that work on many runs."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pipeline.cli.common import (
+    ANY_PATH,
+    FILE,
+    FOLDER,
+    ORDERS,
+    POSITIVE,
+    device_option,
+    key_values,
+    place_options,
+    set_option,
+    skip_missing_option,
+    source_argument,
+)
+
+
+@click.command()
+@source_argument
+@click.argument("store")
+@click.argument("out", type=ANY_PATH)
+@click.option(
+    "--head",
+    "heads",
+    multiple=True,
+    default=["videograph"],
+    help="NAME or NAME:PRESET. Repeatable.",
+)
+@set_option
+@click.option(
+    "--vary",
+    multiple=True,
+    metavar="KEY=A,B",
+    callback=key_values,
+    help="Values to try. Repeatable.",
+)
+@click.option("--seeds", default=3, type=POSITIVE)
+@click.option("--folds", type=click.IntRange(2), help="Cross-validate, keeping groups together.")
+@click.option(
+    "--order",
+    "orders",
+    multiple=True,
+    default=["natural"],
+    type=ORDERS,
+    help="Of time in evaluation. Repeatable.",
+)
+@click.option("--split", default="test", type=click.Choice(["val", "test"]))
+@click.option(
+    "--paper", metavar="DATASET", help="Put the papers' figures for it beside the results."
+)
+@place_options
+@skip_missing_option
+@click.option("--replace", is_flag=True, help="Discard runs in OUT that have other settings.")
+def sweep(vary: dict[str, str], **options: Any) -> None:
+    """Train and score several heads, settings, seeds or folds.
+
+    \b
+    Example:
+      longact sweep videos features.zarr sweep --head pooling --head videograph --folds 5
+    """
+    from pipeline.experiments.results import as_markdown
+    from pipeline.experiments.sweep import sweep
+
+    click.echo(as_markdown(sweep(vary={k: v.split(",") for k, v in vary.items()}, **options)))
+
+
+@click.command()
+@click.argument("folder", type=FOLDER)
+@click.option(
+    "--out", type=ANY_PATH, help="Also save tables.md, results.csv and metrics.json here."
+)
+def table(folder: Path, out: Path | None) -> None:
+    """Print the results of a sweep, or of a folder of sweeps.
+
+    \b
+    Example:
+      longact table sweep
+    """
+    from pipeline.experiments.results import gather_tables
+
+    click.echo(gather_tables(folder, out))
+
+
+@click.command()
+@click.argument("runs", metavar="RUN...", nargs=-1, required=True, type=FOLDER)
+@click.option("--out", default="report.html", type=FILE)
+@device_option
+def report(runs: tuple[Path, ...], out: Path, device: str) -> None:
+    """Show what runs or sweeps learned, on one page that works offline.
+
+    \b
+    Example:
+      longact report run --out report.html
+    """
+    from pipeline.report import write_report
+
+    write_report(runs, out, device)
+    click.echo(f"Wrote {out}", err=True)

@@ -1,0 +1,94 @@
+"""Commands that look after feature stores."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pipeline.cli.common import ANY_PATH, FOLDER, POOLINGS, json_option, show
+from stores.errors import LongactError, listing
+
+LAYOUTS = click.Choice(["TxC", "CxT"])
+
+
+@click.command()
+@click.argument("store")
+@json_option
+def info(store: str, as_json: bool) -> None:
+    """Describe a store: its clips, size, settings and failures.
+
+    \b
+    Example:
+      longact info features.zarr
+    """
+    from tqdm import tqdm
+
+    from stores.store import FeatureStore
+
+    record = FeatureStore(store).describe()
+    if not as_json:
+        record["shape"] = "x".join(map(str, record["shape"]))
+        record["written_with"] = dict(*record["written_with"][-1:])
+        for size in ("bytes_on_disk", "bytes_uncompressed"):
+            record[size] = tqdm.format_sizeof(record[size], "B")
+    show(record, as_json)
+
+
+@click.command()
+@click.argument("store")
+def verify(store: str) -> None:
+    """Read every row, and mark damaged ones to be extracted again.
+
+    \b
+    Example:
+      longact verify features.zarr
+    """
+    from stores.verification import verify
+
+    found = verify(store)
+    if found.damage:
+        heading = f"{store} is damaged; `longact extract` will redo these:"
+        raise LongactError(listing(heading, found.damage))
+    click.echo(f"{store}: all {found.rows_read} finished rows are sound")
+
+
+@click.command()
+@click.argument("where", metavar="STORE")
+@click.argument("folder", metavar="DIR", type=ANY_PATH)
+@click.option(
+    "--layout",
+    default="TxC",
+    type=LAYOUTS,
+    help="TxC for ActionFormer and OpenTAD, CxT for MS-TCN.",
+)
+@click.option("--pooling", type=POOLINGS, help="Over space.  [default: the store's]")
+def export(folder: Path, **options: Any) -> None:
+    """Write a .npy for each clip, for other tools.
+
+    \b
+    Example:
+      longact export features.zarr exported
+    """
+    from stores.exchange import export_features
+
+    click.echo(f"{folder}: {export_features(folder=folder, **options)} clips", err=True)
+
+
+@click.command("import")
+@click.argument("folder", metavar="DIR", type=FOLDER)
+@click.argument("where", metavar="STORE")
+@click.option("--layout", type=LAYOUTS, help="[default: told from the shapes]")
+@click.option(
+    "--step-seconds", default=1.0, type=click.FloatRange(1e-6, 1e6), help="Between positions."
+)
+@click.option("--replace", "replace_store", is_flag=True, help="Empty STORE first if it differs.")
+def import_(where: str, **options: Any) -> None:
+    """Make a store from .npy files, to train without videos.
+
+    \b
+    Example:
+      longact import exported imported.zarr
+    """
+    from stores.exchange import import_features
+
+    click.echo(f"{where}: {import_features(where=where, **options)} clips", err=True)

@@ -1,0 +1,1 @@
+"""Running the same work in other processes, through dask."""

@@ -1,0 +1,101 @@
+"""Stage one on a cluster. Workers write their rows; only the outcomes come back."""
+
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache, partial
+from pathlib import Path
+
+import torch
+from distributed import KilledWorker
+
+from extract.embedding import Embedder
+from extract.settings import FeatureSettings
+from extract.work import Report, Work, provenance
+from pipeline.cluster.place import Place
+from pipeline.cluster.pool import Pool, task_share
+from stores.clips import Clip, by_video
+from stores.errors import LongactError, differences, listing
+from stores.spec import FeatureSpec
+from stores.store import FeatureStore
+from stores.writer import Slot
+
+# About ten seconds of a core's work: starting a task costs little beside it, and losing one too.
+FRAMES_PER_CORE = 1024
+VIDEOS_SURVEYED = 20
+
+_loading = threading.Lock()
+
+
+class ClusterExtraction:
+    """A `Dispatcher` for `extract.job.extract`."""
+
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self._cores = 1
+
+    def survey(self, work: Work, slots: Mapping[Clip, Slot]) -> list[dict[str, str]]:
+        videos = list(dict.fromkeys(clip.video for clip in slots))
+        some = videos[:: -(-len(videos) // VIDEOS_SURVEYED)]
+        answers = self._pool.on_each_worker(partial(_survey, self._pool.place, work, some))
+        if problems := [f"{worker}: {a}" for worker, a in answers.items() if isinstance(a, str)]:
+            raise LongactError(listing("some workers cannot do this extraction:", problems))
+        able = [answer for answer in answers.values() if not isinstance(answer, str)]
+        self._cores = max(cores for cores, _ in able)
+        return [made_with for _, made_with in able]
+
+    def dispatch(self, work: Work, slots: Mapping[Clip, Slot], report: Report) -> None:
+        tasks = _tasks(work, slots, self._cores, self._pool.threads())
+        for task, outcomes in self._pool.map(partial(_extract, self._pool.place, work), tasks):
+            if isinstance(outcomes, KilledWorker):
+                report(dict.fromkeys(task, "every worker that tried its task died"))
+            else:
+                report(outcomes)
+
+
+def _tasks(
+    work: Work, slots: Mapping[Clip, Slot], cores: int, threads: int
+) -> Iterator[dict[Clip, Slot]]:
+    """Whole videos, long ones first, in tasks that shrink so that the workers finish together."""
+    most = -(-cores * FRAMES_PER_CORE // (work.spec.segments * work.spec.burst_frames))
+    task: dict[Clip, Slot] = {}
+    left = len(slots)
+    for video in by_video(slots):
+        task |= {clip: slots[clip] for clip in video}
+        if len(task) >= min(most, max(cores, left // (2 * threads)), left):
+            yield task
+            task, left = {}, left - len(task)
+
+
+def _survey(place: Place, work: Work, videos: Sequence[Path]) -> tuple[int, dict[str, str]] | str:
+    """The cores of a task and the worker's provenance, or what is out of its reach."""
+    if unseen := [video for video in videos if not video.exists()]:
+        return f"cannot see {unseen[0]}"
+    try:
+        FeatureStore(work.store, "r+")
+        device, cores = task_share(place)
+        return cores, provenance(_embedder(work, device, cores))
+    except (LongactError, OSError) as error:
+        return str(error)
+
+
+def _extract(place: Place, work: Work, slots: dict[Clip, Slot]) -> dict[Clip, str | None]:
+    device, cores = task_share(place)
+    outcomes: dict[Clip, str | None] = {}
+    work.do(slots, _embedder(work, device, cores), cores, outcomes.update)
+    return outcomes
+
+
+def _embedder(work: Work, device: str, cores: int) -> Embedder:
+    with _loading:
+        torch.set_num_threads(cores)
+        return _load(work.settings, work.spec, device, work.batch_size)
+
+
+@lru_cache(maxsize=1)
+def _load(
+    settings: FeatureSettings, spec: FeatureSpec, device: str, batch_size: int | None
+) -> Embedder:
+    backbone, found = settings.load()
+    if differing := differences(spec.as_dict(), found.as_dict()):
+        raise LongactError(f"would make other features ({'; '.join(differing)})")
+    return Embedder(backbone.network, spec, device, batch_size)

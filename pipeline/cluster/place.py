@@ -1,0 +1,61 @@
+"""Where work runs: in this process, on a local cluster, on a scheduler, or as batch jobs."""
+
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Self
+
+from stores.errors import SettingsError
+
+QUEUES = {
+    "slurm": "SLURMCluster",
+    "pbs": "PBSCluster",
+    "sge": "SGECluster",
+    "lsf": "LSFCluster",
+    "htcondor": "HTCondorCluster",
+    "moab": "MoabCluster",
+    "oar": "OARCluster",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Place:
+    """With `queue`, `workers` counts batch jobs. None of it changes a result."""
+
+    device: str = "auto"
+    workers: int = 0
+    scheduler: str | None = None
+    queue: str | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.workers, int) or self.workers < 0:
+            raise SettingsError(f"workers must be a whole number, not '{self.workers}'")
+        if self.scheduler and (self.workers or self.queue):
+            raise SettingsError("a scheduler brings its own workers; drop workers and queue")
+        if self.queue is not None and self.queue not in QUEUES:
+            raise SettingsError(
+                f"no queue is named '{self.queue}'; choose from: {', '.join(QUEUES)}"
+            )
+        if self.queue and not self.workers:
+            raise SettingsError("say with workers how many batch jobs to keep running")
+
+    @property
+    def is_cluster(self) -> bool:
+        return bool(self.workers or self.scheduler)
+
+    @classmethod
+    def chosen(cls, params: Path | None, **options: Any) -> Self:
+        """The `place` section of a params.yaml, with the options that are not None on top."""
+        section = {} if params is None else _read_section(params)
+        if unknown := section.keys() - {field.name for field in fields(cls)}:
+            raise SettingsError(f"{params}: place has no setting named '{min(unknown)}'")
+        given = [*section.items(), *options.items()]
+        return cls(**{name: value for name, value in given if value is not None})
+
+
+def _read_section(params: Path) -> dict[str, Any]:
+    import yaml
+
+    try:
+        return dict(yaml.safe_load(params.read_bytes())["place"])
+    except (yaml.YAMLError, KeyError, TypeError, ValueError) as error:
+        raise SettingsError(f"{params}: has no readable 'place' section") from error

@@ -1,0 +1,175 @@
+"""A dask cluster, started on first use, that runs a bounded window of tasks."""
+
+import logging
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, suppress
+from functools import cached_property
+from itertools import islice
+from typing import Any, Self, TypeVar
+
+import dask
+import joblib
+import torch
+from distributed import Client, Future, KilledWorker, LocalCluster, get_worker, wait
+from distributed.client import FutureCancelledError
+
+from pipeline.cluster.place import QUEUES, Place
+from stores.errors import LongactError, SettingsError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+POLL_SECONDS = 2
+TASKS_PER_THREAD = 2
+DASK_SETTINGS = {
+    # A task that kills its worker then takes no queued neighbour down with it.
+    "distributed.scheduler.worker-saturation": 1.0,
+    # The nanny would otherwise pin these to 1, in this process's environment too.
+    "distributed.nanny.pre-spawn-environ": {},
+    "distributed.admin.tick.limit": "1h",
+}
+
+log = logging.getLogger("longact")
+
+
+class Pool:
+    def __init__(self, place: Place) -> None:
+        self.place = place
+        self._stack = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stack.close()
+
+    @cached_property
+    def client(self) -> Client:
+        self._stack.enter_context(dask.config.set(DASK_SETTINGS))
+        if self.place.scheduler:
+            try:
+                client = Client(self.place.scheduler)
+            except (OSError, ValueError) as error:
+                raise LongactError(
+                    f"{self.place.scheduler}: no scheduler answers ({error})"
+                ) from error
+        else:
+            cluster = self._batch_cluster() if self.place.queue else self._local_cluster()
+            client = Client(self._stack.enter_context(cluster))
+        self._stack.enter_context(client)
+        if not client.nthreads():
+            log.info("Waiting for the first worker")
+            client.wait_for_workers(1)
+        return client
+
+    def threads(self) -> int:
+        return max(1, sum(self.client.nthreads().values()))
+
+    def on_each_worker(self, task: Callable[[], R]) -> dict[str, R]:
+        """By the address of each worker that is there now. A dead one's share goes to another."""
+        futures = {
+            worker: self.client.submit(task, workers=worker, allow_other_workers=True, pure=False)
+            for worker in self.client.nthreads()
+        }
+        try:
+            return self.client.gather(futures)
+        except FutureCancelledError as error:
+            raise _lost_scheduler() from error
+
+    def map(
+        self, task: Callable[[T], R], items: Iterable[T]
+    ) -> Iterator[tuple[T, R | KilledWorker]]:
+        """In order of completion. dask reruns what a dead worker held, until it gives up."""
+        client, waiting = self.client, iter(items)
+        running: dict[Future[R], T] = {}
+        window, next_check = 0, 0.0
+        try:
+            while True:
+                if time.monotonic() >= next_check:
+                    window, next_check = self._check(), time.monotonic() + POLL_SECONDS
+                for item in islice(waiting, max(0, window - len(running))):
+                    running[client.submit(task, item, pure=False)] = item
+                if not running:
+                    return
+                with suppress(TimeoutError):
+                    wait(list(running), POLL_SECONDS, "FIRST_COMPLETED")
+                # Futures are dropped at once: dask recomputes a held one when its worker dies.
+                for future in [future for future in running if future.done()]:
+                    yield running.pop(future), _outcome(future)
+        except FutureCancelledError as error:
+            raise _lost_scheduler() from error
+
+    def _check(self) -> int:
+        """How many tasks to keep submitted, now that workers may have come or gone."""
+        if self.client.status != "running":
+            raise _lost_scheduler()
+        return TASKS_PER_THREAD * self.threads()
+
+    def _local_cluster(self) -> LocalCluster:
+        gpus = torch.cuda.device_count() if self.place.device != "cpu" else 0
+        return LocalCluster(
+            n_workers=self.place.workers,
+            # A second task keeps a GPU's decoders busy while the first one drains.
+            threads_per_worker=2 if gpus else 1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            memory_limit=0,
+            silence_logs=logging.CRITICAL,
+        )
+
+    def _batch_cluster(self) -> Any:
+        import dask_jobqueue
+
+        kind = getattr(dask_jobqueue, QUEUES[self.place.queue or ""])
+        section = f"jobqueue.{self.place.queue}"
+        # Private to the user, and where the jobs can read it.
+        shared = dask.config.get(f"{section}.shared-temp-directory", None) or "."
+        keys = self._stack.enter_context(
+            tempfile.TemporaryDirectory(prefix=".longact-", dir=shared)
+        )
+        try:
+            cluster = kind(
+                security=True,
+                shared_temp_directory=keys,
+                processes=dask.config.get(f"{section}.processes", None) or 1,
+                scheduler_options={
+                    "dashboard": False,
+                    "dashboard_address": "127.0.0.1:0",
+                    **dask.config.get(f"{section}.scheduler-options", {}),
+                },
+                worker_extra_args=[
+                    *("--dashboard-address", "127.0.0.1:0"),
+                    *dask.config.get(f"{section}.worker-extra-args", []),
+                ],
+            )
+        except ValueError as error:
+            raise SettingsError(
+                f"set cores and memory under {section} in dask's configuration"
+            ) from error
+        # Unlike `scale`, this submits a new job for one that is cancelled or runs out of time.
+        cluster.adapt(minimum_jobs=self.place.workers, maximum_jobs=self.place.workers)
+        return cluster
+
+
+def task_share(place: Place) -> tuple[str, int]:
+    """In a task: the device and the number of cores that are this task's."""
+    if place.scheduler or place.queue:
+        # These workers have a thread, and so a task, for each of their cores.
+        return place.device, 1
+    gpus = torch.cuda.device_count() if place.device in ("auto", "cuda") else 0
+    device = f"cuda:{int(str(get_worker().name)) % gpus}" if gpus else place.device
+    return device, max(1, joblib.cpu_count() // place.workers)
+
+
+def _outcome(future: Future[R]) -> R | KilledWorker:
+    try:
+        return future.result()
+    except KilledWorker as error:
+        return error
+
+
+def _lost_scheduler() -> LongactError:
+    return LongactError("the scheduler was lost; repeat the command to resume")

@@ -1,0 +1,40 @@
+"""Grouped k-fold cross-validation, for data too small to spare a test split."""
+
+from dataclasses import replace
+
+import numpy as np
+from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
+
+from stores.classes import ClassList
+from stores.errors import SettingsError
+from stores.manifest import Manifest
+from stores.manifest.splits import group_entries
+
+
+def grouped_folds(manifest: Manifest, count: int) -> list[Manifest]:
+    """Each labelled clip is in the test split of exactly one, together with its group."""
+    groups = group_entries([entry for entry in manifest.entries if manifest.is_labelled(entry)])
+    if len(groups) < count:
+        raise SettingsError(
+            f"{manifest.source}: has {len(groups)} groups, too few for {count} folds"
+        )
+    names, entries = zip(
+        *((n, entry) for n, group in groups.items() for entry in group), strict=True
+    )
+    strata = [repr(entry.classes[:1]) for entry in entries]
+    can_stratify = np.unique(strata, return_counts=True)[1].min() >= count
+    splitter = StratifiedGroupKFold(count) if can_stratify else GroupKFold(count)
+    # A class whose only clips are being tested is then still a class.
+    tags: dict[str, dict[str, str]] = {}
+    for kind, name in sorted({named for entry in entries for named in entry.classes}):
+        tags.setdefault(kind, {})[name] = ""
+    folds = []
+    for _, test in splitter.split(strata, strata, names):
+        tested = set(test.tolist())
+        sides = [
+            replace(e, split="test" if n in tested else "train") for n, e in enumerate(entries)
+        ]
+        folds.append(
+            replace(manifest, entries=sides, classes=ClassList(tags | manifest.classes.tags))
+        )
+    return folds

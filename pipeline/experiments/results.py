@@ -1,0 +1,147 @@
+"""A sweep's results: mean and spread over seeds, as JSON, CSV and Markdown."""
+
+import json
+import re
+import statistics
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, astuple, dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from pipeline.experiments.published import published
+from stores.errors import RunError
+from stores.files import write_json
+from stores.tables import write_table
+
+RECORD = "sweep.json"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One run's metrics in one order of time."""
+
+    variant: str
+    seed: int
+    order: str
+    metrics: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Result:
+    backbone: str
+    variant: str
+    order: str
+    metric: str
+    mean: float
+    spread: float  # the standard deviation over seeds
+    seeds: int
+    paper: float | None
+
+
+def summarise(outcomes: Sequence[Outcome], backbone: str, dataset: str | None) -> list[Result]:
+    """A seed's folds are averaged first, each by its number of clips."""
+    folds: dict[tuple[str, str, str], dict[int, list[tuple[float, int]]]] = defaultdict(dict)
+    for outcome in outcomes:
+        for metric, value in fractions(outcome.metrics):
+            by_seed = folds[outcome.variant, outcome.order, metric]
+            by_seed.setdefault(outcome.seed, []).append((value, outcome.metrics["clips"]))
+    values = {
+        key: [statistics.fmean(*zip(*by_seed[seed], strict=True)) for seed in sorted(by_seed)]
+        for key, by_seed in folds.items()
+    }
+    results = []
+    for (variant, order, metric), found in values.items():
+        rows = {metric: found}
+        if (
+            metric == "accuracy"
+            and order != "natural"
+            and (natural := values.get((variant, "natural", metric)))
+        ):
+            rows["accuracy_drop"] = [a - b for a, b in zip(natural, found, strict=True)]
+        for name, row in rows.items():
+            spread = statistics.stdev(row) if len(row) > 1 else 0.0
+            paper = published(dataset or "", backbone, variant, order, name)
+            results.append(
+                Result(
+                    backbone, variant, order, name, statistics.fmean(row), spread, len(row), paper
+                )
+            )
+    return results
+
+
+def fractions(metrics: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
+    """Each score under a dotted name, without the counts."""
+    for name, value in metrics.items():
+        if isinstance(value, Mapping):
+            yield from fractions(value, f"{prefix}{name}.")
+        elif isinstance(value, float):
+            yield prefix + name, value
+
+
+def save_results(folder: Path, results: Sequence[Result], runs: Sequence[Path]) -> None:
+    write_json(
+        folder / RECORD, {"runs": list(map(str, runs)), "results": list(map(asdict, results))}
+    )
+
+
+def gather_tables(folder: Path, out: Path | None = None) -> str:
+    """The Markdown tables of a sweep, or of the sweeps in a folder; with `out`, saved for DVC."""
+    found = [record.parent for record in sorted(folder.glob(f"*/{RECORD}"))] or [folder]
+    sweeps = {sweep.resolve().name: load_sweep(sweep)[0] for sweep in found}
+    tables = "\n\n".join(f"## {plain(name)}\n\n{as_markdown(r)}" for name, r in sweeps.items())
+    if out is not None:
+        named = {
+            f"{name} {r.variant} {r.order} {r.metric}": r
+            for name, rs in sweeps.items()
+            for r in _main(rs)
+        }
+        write_json(
+            out / "metrics.json",
+            {n: {"mean": r.mean, "spread": r.spread} for n, r in named.items()},
+        )
+        columns = ["experiment", *(field.name for field in fields(Result))]
+        write_table(
+            out / "results.csv", columns, ((name, *astuple(r)) for name, r in named.items())
+        )
+        (out / "tables.md").write_text(tables + "\n", encoding="utf-8")
+    return tables
+
+
+def load_sweep(folder: Path) -> tuple[list[Result], list[Path]]:
+    """Its results, and the folders of its runs."""
+    try:
+        record = json.loads((folder / RECORD).read_bytes())
+        return [Result(**r) for r in record["results"]], [folder / run for run in record["runs"]]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise RunError(f"{folder}: not a finished sweep (no readable {RECORD})") from error
+
+
+def as_markdown(results: Sequence[Result]) -> str:
+    """In percent."""
+    table = [["backbone", "head", "order of time", "metric", "mean ± spread", "seeds", "paper"]]
+    table += [
+        [
+            *map(plain, (r.backbone, r.variant, r.order, r.metric)),
+            f"{100 * r.mean:z.1f} ± {100 * r.spread:.1f}",
+            str(r.seeds),
+            "" if r.paper is None else f"{100 * r.paper:.1f}",
+        ]
+        for r in _main(results)
+    ]
+    if all(result.paper is None for result in results):
+        table = [row[:-1] for row in table]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    table.insert(1, ["-" * width for width in widths])
+    return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in table)
+
+
+def _main(results: Sequence[Result]) -> list[Result]:
+    """Where a paper gives figures, only its metrics, and mAP by both conventions."""
+    given = {result.metric for result in results if result.paper is not None}
+    return [result for result in results if not given or result.metric in {*given, "map"}]
+
+
+def plain(text: str) -> str:
+    """Text that Markdown will not take for markup."""
+    return re.sub(r"[\\`*\[\]<>|&]", r"\\\g<0>", " ".join(text.split()))

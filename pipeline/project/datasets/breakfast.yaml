@@ -1,0 +1,48 @@
+# The VideoGraph paper on Breakfast: Tables 2, 3 and 4, and Figures 5 to 8.
+dataset: breakfast
+manifests:
+  breakfast: {dataset: breakfast, split: paper}
+  breakfast-actions: {dataset: breakfast-actions, split: paper}
+
+# 256 positions, of which each epoch draws a fresh 64. Before compression, the 1,712 videos take
+# 44 GB with I3D and 88 GB with ResNet-152. DVC's cache keeps a second copy.
+features:
+  i3d: {backbone: i3d, segments: 256}
+  resnet152: {backbone: resnet152, segments: 256}
+
+experiments:
+  activities-i3d: # Tables 2 and 4
+    manifest: breakfast
+    features: i3d
+    options:
+      head: [pooling, actionvlad, timeception, videograph, "videograph:authors"]
+      order: [natural, reversed, random]
+  activities-resnet152: # Table 2
+    manifest: breakfast
+    features: resnet152
+    options: {head: [pooling, actionvlad, timeception, videograph]}
+  actions-i3d: # Table 2
+    manifest: breakfast-actions
+    features: i3d
+    options: {head: [pooling, actionvlad, timeception, videograph]}
+  actions-resnet152: # Table 2
+    manifest: breakfast-actions
+    features: resnet152
+    options: {head: [pooling, actionvlad, timeception, videograph]}
+  nodes: # Table 3
+    manifest: breakfast
+    features: i3d
+    options: {vary: "node_init=random,sobol,kmeans"}
+  training-order: # Figure 8
+    manifest: breakfast
+    features: i3d
+    options: {vary: "order=natural,random", order: [natural, random]}
+
+reports: [activities-i3d, training-order]
+submissions: {}
+
+# Options of every `longact sweep`.
+sweeps:
+  seeds: 3
+  set:
+    - class_weights=none

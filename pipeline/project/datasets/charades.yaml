@@ -1,0 +1,30 @@
+# The VideoGraph paper on Charades: Table 1.
+dataset: charades
+manifests:
+  charades: {dataset: charades}
+
+# 256 positions, of which each epoch draws a fresh 64. Before compression, the 9,848 videos take
+# 253 GB with I3D and 506 GB with ResNet-152. DVC's cache keeps a second copy.
+features:
+  i3d: {backbone: i3d-charades, segments: 256}
+  resnet152: {backbone: resnet152, segments: 256}
+
+experiments:
+  i3d:
+    manifest: charades
+    features: i3d
+    options: {head: [pooling, actionvlad, timeception, videograph], set: [node_init=sobol]}
+  resnet152:
+    manifest: charades
+    features: resnet152
+    options: {head: [pooling, timeception]}
+
+reports: [i3d]
+submissions:
+  charades.txt: i3d/videograph/seed0
+
+# Options of every `longact sweep`.
+sweeps:
+  seeds: 3
+  set:
+    - class_weights=none

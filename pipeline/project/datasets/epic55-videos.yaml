@@ -1,0 +1,28 @@
+# The VideoGraph paper on whole EPIC-KITCHENS-55 videos: Tables 2 and 3.
+dataset: epic55-videos
+manifests:
+  epic55-videos: {dataset: epic55-videos}
+
+# 256 positions, of which each epoch draws a fresh 64. Before compression, the 272 videos take
+# 7 GB. DVC's cache keeps a second copy.
+features:
+  i3d: {backbone: i3d, segments: 256}
+
+experiments:
+  heads: # Table 2
+    manifest: epic55-videos
+    features: i3d
+    options: {head: [pooling, actionvlad, timeception, videograph], set: [node_init=sobol]}
+  nodes: # Table 3
+    manifest: epic55-videos
+    features: i3d
+    options: {vary: "node_init=random,sobol,kmeans"}
+
+reports: [heads]
+submissions: {}
+
+# Options of every `longact sweep`.
+sweeps:
+  seeds: 3
+  set:
+    - class_weights=none

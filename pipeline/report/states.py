@@ -1,0 +1,125 @@
+"""What the state head learned: states across keyframes, transitions, and where it looks."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from matplotlib import colormaps
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional as F
+
+from heads.draws import evaluation_draws
+from heads.states.model import StateHead
+from heads.states.rules import fades
+from pipeline.report.figures import BLUE, GREY, ORANGE, Exhibit, filmstrip, label, panels
+from pipeline.report.subject import Subject
+from stores.manifest import Entry
+
+MOST_VERBS = 16
+CURVED_VERBS = 4
+CLIPS_A_VERB = 12
+
+
+def from_features(subject: Subject, head: StateHead) -> Iterator[Exhibit]:
+    by_verb: dict[str, list[Entry]] = {}
+    for entry in subject.evaluation().entries:
+        if head.book.transitions([entry]).any():
+            by_verb.setdefault(entry.verb, []).append(entry)
+    if not by_verb:
+        return
+    verbs = sorted(by_verb, key=lambda verb: (-len(by_verb[verb]), verb))[:MOST_VERBS]
+    examples = {verb: by_verb[verb][:CLIPS_A_VERB] for verb in verbs}
+    embedded = {
+        v: torch.cat([head.embed(x) for x in subject.features(e)]) for v, e in examples.items()
+    }
+    seen = evaluation_draws(subject.store.row_shape[0], head.segments, 1, "natural", "")[0]
+    yield _curves(head, {verb: (examples[verb], embedded[verb]) for verb in verbs[:CURVED_VERBS]})
+    matrices = torch.stack(
+        [head.classify(x[:, seen])["transition"].mean(0) for x in embedded.values()]
+    )
+    changed = head.book.transitions([e for entries in examples.values() for e in entries]).any(
+        dim=(0, 1)
+    )
+    states = [state for state, used in zip(head.book.states, changed, strict=True) if used]
+    yield _transitions(verbs, states, matrices[:, :, changed])
+    yield _maps(subject, head, [examples[verb][0] for verb in verbs[:CURVED_VERBS]], seen)
+
+
+def _curves(head: StateHead, by_verb: dict[str, tuple[list[Entry], Tensor]]) -> Exhibit:
+    figure, (row,) = panels(1, len(by_verb), 2.5, 2.25 * len(by_verb), sharey=True)
+    for axes, (verb, (entries, embedded)) in zip(row, by_verb.items(), strict=True):
+        transitions = head.book.transitions(entries)
+        alike = (transitions == transitions[0]).all(dim=(1, 2))
+        curves = embedded[alike][..., len(head.mapped_nouns) :]
+        positions = torch.linspace(0, 1, curves.shape[1])
+        axes.plot(positions, fades(positions), color=GREY, linestyle="--", linewidth=1)
+        for state, colour in zip(transitions[0].argmax(dim=1), (BLUE, ORANGE), strict=True):
+            values = curves[..., state]
+            axes.plot(
+                positions, values.mean(dim=0), color=colour, label=label(head.book.states[state])
+            )
+            axes.fill_between(
+                positions,
+                values.amin(dim=0),
+                values.amax(dim=0),
+                color=colour,
+                alpha=0.15,
+                linewidth=0,
+            )
+        axes.set(title=label(verb), xlabel="position in the segment", xticks=[0, 0.5, 1])
+        axes.legend(loc="upper center", handlelength=1)
+    row[0].set_ylabel("state score")
+    caption = "Each verb's pre- and post-state: mean and range over segments, and dashed targets."
+    return Exhibit("state-curves", "States across the keyframes", caption, figure)
+
+
+def _transitions(verbs: Sequence[str], states: Sequence[str], matrices: Tensor) -> Exhibit:
+    figure, (pair,) = panels(
+        1, 2, 1.5 + 0.3 * len(verbs), min(9, 3 + 0.9 * len(states)), sharey=True
+    )
+    reach = float(matrices.abs().max())
+    for axes, values, title in zip(
+        pair, matrices.unbind(dim=1), ("pre-state", "post-state"), strict=True
+    ):
+        image = axes.imshow(
+            values, cmap="RdBu", vmin=-reach, vmax=reach, aspect="auto", interpolation="none"
+        )
+        axes.set_xticks(
+            range(len(states)), map(label, states), rotation=40, ha="right", rotation_mode="anchor"
+        )
+        axes.set_yticks(range(len(verbs)), map(label, verbs))
+        axes.set(title=title, frame_on=False)
+    figure.colorbar(image, ax=pair, pad=0.02)
+    caption = "The matrix that verbs are read from, averaged over each verb's segments."
+    return Exhibit("transitions", "The transition matrix", caption, figure)
+
+
+def _maps(
+    subject: Subject, head: StateHead, entries: Sequence[Entry], seen: NDArray[np.int64]
+) -> Exhibit:
+    figure, grid = panels(len(entries), 3, 0.95 * len(entries) + 0.1)
+    pictures = subject.thumbnails([(entry, int(place)) for entry in entries for place in seen])
+    for number, (entry, features) in enumerate(
+        zip(entries, subject.features(entries), strict=True)
+    ):
+        frames = np.stack(pictures[number * len(seen) :][: len(seen)])
+        maps = head.activation_maps(features[:, seen])[0]
+        noun = int(head.map_of_noun[head.task.numbers["noun"][entry.nouns[0]]].argmax())
+        before, after = head.book.transitions([entry])[0].argmax(dim=1).tolist()
+        shown = [
+            (f"{entry.verb} {entry.nouns[0]}: noun", noun),
+            (f"pre-state {head.book.states[before]}", len(head.mapped_nouns) + before),
+            (f"post-state {head.book.states[after]}", len(head.mapped_nouns) + after),
+        ]
+        for axes, (title, channel) in zip(grid[number], shown, strict=True):
+            enlarged = F.interpolate(maps[:, channel, None], frames.shape[1:3], mode="bicubic")[
+                :, 0
+            ]
+            heat = (enlarged / enlarged.max().clamp_min(1e-6)).clamp(0, 1).numpy()
+            tint, opacity = 255 * colormaps["autumn"](heat)[..., :3], 0.7 * heat[..., None]
+            grey = frames.mean(axis=-1, keepdims=True)
+            filmstrip(axes, list(((1 - opacity) * grey + opacity * tint).astype(np.uint8)))
+            axes.set_title(label(title, 40), loc="left", size=8.5)
+    caption = "Class activation maps over one segment's keyframes; yellow is the strongest."
+    return Exhibit("activation-maps", "Where it sees the noun and the states", caption, figure)

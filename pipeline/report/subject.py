@@ -1,0 +1,122 @@
+"""A run as the report looks at it: its held-out clips, their scores, features and pictures."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from extract.decoding.frames import Sample, Samples, decode_clips
+from extract.decoding.process import DecoderProcess
+from heads.base import Head
+from heads.evaluation import Evaluation, assess
+from heads.feed import Feed, fit_length
+from heads.recipe import Order
+from heads.run import Run
+from pipeline.experiments.results import fractions
+from stores.clips import Clip, by_video, fingerprints
+from stores.errors import VideoError
+from stores.manifest import Entry
+from stores.spec import FeatureSpec
+from stores.store import FeatureStore
+
+MAIN_SCORES = ("accuracy", "balanced_accuracy", "map", "verb.top1", "noun.top1", "action.top1")
+THUMBNAIL_SIDE = 112
+NO_PICTURE = np.full((THUMBNAIL_SIDE, THUMBNAIL_SIDE, 3), 225, np.uint8)
+MOVED = "Some videos have moved or changed; grey squares stand for their frames."
+
+
+class Subject:
+    def __init__(self, run: Run, device: str) -> None:
+        self.run, self._device = run, device
+        self.name = str(run.folder)
+        self.notes: list[str] = []
+        self.evaluations: dict[Order, Evaluation] = {}
+        manifest = run.manifest
+        labelled = {entry.split for entry in manifest.entries if manifest.is_labelled(entry)}
+        self.split = next(split for split in ("test", "val", "train") if split in labelled)
+
+    @cached_property
+    def head(self) -> Head:
+        return self.run.load_head().requires_grad_(False)
+
+    @cached_property
+    def store(self) -> FeatureStore:
+        return self.run.open_store()
+
+    def evaluation(self, order: Order = "natural") -> Evaluation:
+        """Of the labelled clips alone."""
+        if order not in self.evaluations:
+            found = assess(self.run, self.split, order, device=self._device)
+            rows = [r for r, e in enumerate(found.entries) if self.run.manifest.is_labelled(e)]
+            scores = {output: values[rows] for output, values in found.scores.items()}
+            self.evaluations[order] = replace(
+                found, entries=[found.entries[r] for r in rows], scores=scores
+            )
+        return self.evaluations[order]
+
+    def main_scores(self) -> list[tuple[str, float]]:
+        metrics = self.evaluations["natural"].metrics if self.evaluations else {}
+        return [(name, value) for name, value in fractions(metrics) if name in MAIN_SCORES]
+
+    def features(self, entries: Sequence[Entry]) -> Iterator[Tensor]:
+        """Each entry's stored positions as the head takes them, in a batch of one."""
+        ids = [entry.clip.id for entry in entries]
+        return (clip[None].float() for clip in Feed(self.store, self.head.reduce, 0).stream(ids, 4))
+
+    def times(self, entry: Entry) -> NDArray[np.float64]:
+        stored = torch.from_numpy(self.store.times(entry.clip.id))
+        return fit_length(stored, self.store.row_shape[0]).numpy()
+
+    def thumbnails(self, wanted: Sequence[tuple[Entry, int]]) -> list[NDArray[np.uint8]]:
+        """The first frame at each (entry, stored position), cropped as the backbone saw it."""
+        spec = self.run.spec
+        short_side = spec.short_side and round(spec.short_side * THUMBNAIL_SIDE / spec.size)
+        spec = replace(spec, segments=1, burst_frames=1, stride=None, fps=None, fast=False)
+        spec = replace(spec, size=THUMBNAIL_SIDE, short_side=short_side, interpolation="bilinear")
+        moments = [
+            replace(
+                entry.clip,
+                start_seconds=(time := self.times(entry)[place]),
+                stop_seconds=time + 0.002,
+            )
+            for entry, place in wanted
+        ]
+        clips = [entry.clip for entry, _ in wanted]
+        stored = [self.store.ledger.fingerprint(clip.id) for clip in clips]
+        unchanged = [
+            m for m, a, b in zip(moments, fingerprints(clips), stored, strict=True) if a == b
+        ]
+        found = _decode(list(dict.fromkeys(unchanged)), spec)
+        if set(moments) - found.keys() and MOVED not in self.notes:
+            self.notes.append(MOVED)
+        return [found.get(moment, NO_PICTURE) for moment in moments]
+
+    def release(self) -> None:
+        """A report on many runs keeps one head in memory at a time."""
+        del self.head
+
+
+def _decode(moments: Sequence[Clip], spec: FeatureSpec) -> dict[Clip, NDArray[np.uint8]]:
+    found: dict[Clip, NDArray[np.uint8]] = {}
+    with closing(DecoderProcess()) as decoder:
+        for video in by_video(moments):
+            with suppress(VideoError):
+                for message in decoder.stream(decode_clips, video, spec):
+                    if isinstance(message, Samples):
+                        frames = {
+                            c: s.frames[0, 0]
+                            for c, s in message.of_clips.items()
+                            if isinstance(s, Sample)
+                        }
+                    elif not isinstance(message.pixels, VideoError):
+                        found |= {
+                            c: message.pixels
+                            for c, frame in frames.items()
+                            if frame == message.frame
+                        }
+    return found

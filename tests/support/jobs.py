@@ -1,0 +1,67 @@
+"""Real extraction processes, and ways to harm them."""
+
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+
+import numpy as np
+import psutil
+
+from stores.errors import StoreError
+from stores.store import FeatureStore
+
+
+def finished(store):
+    try:
+        return len(FeatureStore(store).ids)
+    except StoreError:
+        return 0
+
+
+@contextmanager
+def running(*command, **options):
+    """A Python process that, with all its children, does not outlive the block."""
+    process = psutil.Popen(
+        [sys.executable, *map(str, command)],
+        **{"stderr": subprocess.PIPE, "text": True} | options,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    try:
+        yield process
+    finally:
+        kill_all(process)
+        process.communicate()
+
+
+def kill_all(process):
+    with suppress(psutil.NoSuchProcess):
+        for member in [process, *process.children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                member.kill()
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+    return found
+
+
+def descendants(process, marker):
+    """`spawn_main` marks dask's workers, and `child.serve` the decoders."""
+    found = []
+    for child in process.children(recursive=True):
+        with suppress(psutil.Error):
+            found += [child] * (marker in " ".join(child.cmdline()))
+    return found
+
+
+def assert_same_store(found, wanted):
+    found, wanted = FeatureStore(found), FeatureStore(wanted)
+    assert sorted(found.ids) == sorted(wanted.ids) and not found.ledger.failures
+    for id_ in wanted.ids:
+        np.testing.assert_array_equal(found.features(id_), wanted.features(id_))
+        np.testing.assert_array_equal(found.times(id_), wanted.times(id_))
