@@ -3,13 +3,13 @@
 import json
 import os
 import platform
-import statistics
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 import joblib
+import numpy as np
 import torch
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -44,17 +44,16 @@ def seconds(work):
     return time.perf_counter() - start
 
 
-def compare(title, ours, peer, rounds=3):
-    """Time both in turn, so that a drift of the machine hits both, and print the ratio."""
-    pairs = [(seconds(ours), seconds(peer)) for _ in range(rounds)]
-    ratios = [theirs / mine for mine, theirs in pairs]
-    mine, theirs = map(statistics.median, zip(*pairs, strict=True))
-    print(
-        f"{title}: longact {mine:.4g} s, peer {theirs:.4g} s, "
-        f"{statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})",
-        flush=True,
-    )
-    return mine
+def compare(sides, peer, rounds=3):
+    """Time each named side and the peer in turn, so that a drift of the machine hits them all."""
+    *ours, theirs = np.array(
+        [[seconds(w) for w in (*sides.values(), peer)] for _ in range(rounds)]
+    ).T
+    for title, mine in zip(sides, ours, strict=True):
+        least, median, most = np.quantile(theirs / mine, [0, 0.5, 1])
+        times = f"longact {np.median(mine):.4g} s, peer {np.median(theirs):.4g} s"
+        print(f"{title}: {times}, {median:.2f}x ({least:.2f} to {most:.2f})", flush=True)
+    return np.median(ours[0])
 
 
 def hardware():

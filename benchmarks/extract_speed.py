@@ -16,9 +16,9 @@ from stores.store import FeatureStore
 STORE, PEER_OUT = WORK / "speed.zarr", WORK / "peer-features"
 
 
-def ours(videos):
+def ours(videos, *options):
     shutil.rmtree(STORE, ignore_errors=True)
-    longact("extract", videos, STORE, "--weights", I3D_WEIGHTS)
+    longact("extract", videos, STORE, "--weights", I3D_WEIGHTS, *options)
 
 
 def peer(videos, options):
@@ -45,29 +45,33 @@ def peer_settings(decoders):
     return [f"--decoder {decoder} {layout}" for decoder in decoders for layout in layouts]
 
 
-def race(title, videos, decoders, rounds):
-    trials = {
-        options: seconds(partial(peer, videos, options)) for options in peer_settings(decoders)
-    }
+def best_peer(decoders):
+    """Chosen on as many videos as there are cores."""
+    videos = long_videos(joblib.cpu_count())
+    trials = {o: seconds(partial(peer, videos, o)) for o in peer_settings(decoders)}
     for options, taken in trials.items():
-        print(f"  peer {options}: {taken:.1f} s", flush=True)
-    compare(
-        title, partial(ours, videos), partial(peer, videos, min(trials, key=trials.get)), rounds
-    )
+        print(f"  trial of {options}: {taken:.1f} s", flush=True)
+    return min(trials, key=trials.get)
+
+
+def agreement():
     store = FeatureStore(STORE)
     mine = store.features(store.ids[0]).astype(float).ravel()
     theirs = np.load(PEER_OUT / store.ids[0].replace(".mp4", ".npy")).ravel()
-    cosine = mine @ theirs / np.linalg.norm(mine) / np.linalg.norm(theirs)
-    print(f"  cosine of the features: {cosine:.4f}")
+    return mine @ theirs / np.linalg.norm(mine) / np.linalg.norm(theirs)
 
 
 @click.command()
-@click.option("--videos", default=2 * joblib.cpu_count())
+@click.option("--videos", "count", default=2 * joblib.cpu_count())
 @click.option("--rounds", default=3)
 @click.option("--decoder", "decoders", multiple=True, default=list(DECODERS))
-def main(videos, rounds, decoders):
+def main(count, rounds, decoders):
     print(hardware())
-    race(f"{videos} videos of 10 minutes, 720p H.264", long_videos(videos), decoders, rounds)
+    videos, options = long_videos(count), best_peer(decoders)
+    sides = {"--fast": partial(ours, videos, "--fast"), "default": partial(ours, videos)}
+    print(f"{count} videos of 10 minutes, 720p H.264, against {options}")
+    compare(sides, partial(peer, videos, options), rounds)
+    print(f"cosine between the default features and the peer's: {agreement():.4f}")
 
 
 if __name__ == "__main__":

@@ -50,7 +50,7 @@ def main(rounds):
     literal = stepper(LiteralVideoGraph, literal_clips, device)
     print(f"literal, {literal_clips} at once: {peak_gigabytes(literal, device):.2f} GB")
     steps = range(clips // literal_clips)
-    compare(f"{clips} videos", ours, lambda: [literal() for _ in steps], rounds)
+    compare({f"{clips} videos": ours}, lambda: [literal() for _ in steps], rounds)
 
 
 if __name__ == "__main__":

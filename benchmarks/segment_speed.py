@@ -76,7 +76,7 @@ def decoding(manifest, rounds):
     }
     for name, peer in peers.items():
         title = f"decoding on one thread, against {name} opening and seeking for each segment"
-        compare(title, lambda: deque(decode_clips(clips, spec), maxlen=0), peer, rounds)
+        compare({title: lambda: deque(decode_clips(clips, spec), maxlen=0)}, peer, rounds)
 
 
 def epoch(manifest, rounds):
@@ -107,7 +107,7 @@ def epoch(manifest, rounds):
             train_step(head, optimizer, Batch(features, positions, targets), {})
 
     title = "an epoch streamed from the store, against running VGG in it"
-    compare(title, lambda: trainer.train_epoch(0), with_vgg, rounds)
+    compare({title: lambda: trainer.train_epoch(0)}, with_vgg, rounds)
 
 
 @click.command()

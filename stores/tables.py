@@ -119,7 +119,7 @@ def _sheet_as_csv(path: Path) -> str:
         return f"{cell:.15g}" if isinstance(cell, float) else str(cell)
 
     try:
-        sheet = CalamineWorkbook.from_path(path).get_sheet_by_index(0)
+        sheet = CalamineWorkbook.from_path(path).get_sheet_by_index(0, load_merged_cells=False)
     except (CalamineError, OSError) as error:
         raise TableError(f"{path}: not a readable .xlsx workbook ({error})") from error
     return as_csv([], (map(as_text, row) for row in sheet.to_python(skip_empty_area=False)))[1:]

@@ -46,11 +46,12 @@ def node_drift(subject: Subject) -> Exhibit:
         axes.set(title=f"epochs {epochs[part][0]} to {epochs[part][-1]}", xticks=[], yticks=[])
         axes.spines[:].set(visible=True, color=GREY)
     distance.plot(history["epoch"], history["node_distance"])
-    distance.set(xlabel="epoch", title="mean distance between nodes")
+    distance.set(xlabel="epoch", title="mean distance between nodes", ylim=(0, 2))
     distance.xaxis.set_major_locator(MaxNLocator(integer=True))
     caption = (
         f"The paths of {nodes.shape[1]} nodes in t-SNE, early and late in training, each ending "
-        "in a dot; and the mean Euclidean distance between all the nodes at unit length."
+        "in a dot; and the mean Euclidean distance between all the nodes at unit length. "
+        "Unrelated directions lie 1.41 apart, which is where standardised nodes start."
     )
     return Exhibit("nodes", "The nodes during training", caption, figure)
 

@@ -107,7 +107,9 @@ def by_class(subject: Subject) -> Iterator[Exhibit]:
         yield Exhibit(f"{output}-classes", f"Results by {output}", caption, figure)
 
         if not task.is_multi_label:
-            figure, (pair,) = panels(1, 2, min(6.0, 2.6 + 0.22 * len(shown)), sharey=True)
+            side, margin = min(3.9, 1.2 + 0.25 * len(shown)), 0.6 + 0.06 * max(map(len, names))
+            height, width = side + 0.2 + 0.7 * margin, 2 * side + margin
+            figure, (pair,) = panels(1, 2, height, width, sharey=True)
             for axes, evaluation, title in zip(
                 pair, (natural, shuffled), ("natural order", "time shuffled"), strict=True
             ):

@@ -80,7 +80,7 @@ def _transitions(verbs: Sequence[str], states: Sequence[str], matrices: Tensor) 
     )
     reach = float(matrices.abs().max())
     for axes, values, title in zip(
-        pair, matrices.unbind(dim=1), ("pre-state", "post-state"), strict=True
+        pair, matrices.numpy().swapaxes(0, 1), ("pre-state", "post-state"), strict=True
     ):
         image = axes.imshow(
             values, cmap="RdBu", vmin=-reach, vmax=reach, aspect="auto", interpolation="none"

@@ -1,0 +1,120 @@
+"""How bookkeeping, the coordinator and memory hold up as jobs grow."""
+
+import itertools
+import os
+import shutil
+import sys
+import time
+from contextlib import suppress
+from functools import partial
+from subprocess import DEVNULL
+
+import click
+import psutil
+
+from benchmarks.common import I3D_WEIGHTS, WORK, compare, hardware, longact
+from benchmarks.footage import long_videos
+from extract.settings import FeatureSettings
+from stores.creation import open_writer
+from stores.manifest import read_clips
+from tests.support import plugin
+from tests.support.jobs import running
+from tests.support.videos import draw_video
+
+FOLDER = WORK / "scale"
+
+
+def measured(*arguments, until=lambda: False):
+    """Seconds, the command's own CPU seconds, and the peak gigabytes of it and its children."""
+    start, peak = time.perf_counter(), 0
+    with running("-m", "pipeline", *arguments, stderr=DEVNULL, stdout=DEVNULL) as process:
+        while process.poll() is None and not until():
+            with suppress(psutil.Error):
+                cpu = sum(process.cpu_times()[:2])
+                peak = max(
+                    peak, sum(p.memory_info().rss for p in [process, *process.children(True)])
+                )
+            time.sleep(0.05)
+        assert not process.poll()
+    return time.perf_counter() - start, cpu, peak / 1e9
+
+
+def many_videos(count):
+    """Each has a file of its own, a hard link to one of a few."""
+    originals = [draw_video(FOLDER / f"{seed}.mp4", 8, seed) for seed in range(8)]
+    folder = FOLDER / str(count)
+    folder.mkdir()
+    for number in range(count):
+        (folder / f"{number}.mp4").hardlink_to(originals[number % len(originals)])
+    return folder
+
+
+def bookkeeping():
+    for count in (10_000, 100_000):
+        videos, store = many_videos(count), FOLDER / f"{count}.zarr"
+        command = ["extract", videos.with_suffix(".csv"), store, "--backbone=tiny"]
+        steps = {"manifest": measured("manifest", videos, videos.with_suffix(".csv"))}
+        steps["planning"] = measured(*command, until=(store / "features/c.0.0.0.0.0").exists)
+        # Marked done with a chunk each, as if extracted, which would take minutes.
+        with open_writer(store, FeatureSettings(backbone="tiny").load()[1], (3, 3, 40)) as writer:
+            slots = list(writer.plan(read_clips(command[1])).todo.values())
+            writer.mark_done(slots)
+        for slot, key in itertools.product(slots, ("features/c.{}.0.0.0.0", "times/c.{}.0")):
+            (store / key.format(slot.row)).touch()
+        steps |= {"resuming": measured(*command), "info": measured("info", store)}
+        print(
+            count,
+            "clips:",
+            *(f"{n} {s:.1f} s, {gb:.2f} GB;" for n, (s, _, gb) in steps.items()),
+            flush=True,
+        )
+
+
+def coordinator():
+    """512 frames a clip, as by default, so that tasks hold as few clips as real ones do."""
+    cpu = {}
+    for count in (100, 400):
+        options = "--backbone=tiny", "--segments=512", "--grid=1", "--workers=2"
+        _, cpu[count], _ = measured(
+            "extract", many_videos(count), FOLDER / f"c{count}.zarr", *options
+        )
+    print(f"the coordinator: {1000 * (cpu[400] - cpu[100]) / 300:.1f} ms of CPU a clip", flush=True)
+
+
+def workers():
+    def extract(*options):
+        shutil.rmtree(FOLDER / "s.zarr", ignore_errors=True)
+        longact("extract", long_videos(20), FOLDER / "s.zarr", "--weights", I3D_WEIGHTS, *options)
+
+    long_videos(20)
+    compare({"--workers 2 against in process": partial(extract, "--workers=2")}, extract, rounds=1)
+
+
+def length():
+    for minutes in (3, 180):
+        command = (
+            "extract",
+            long_videos(1, minutes),
+            FOLDER / f"{minutes}.zarr",
+            "--weights",
+            I3D_WEIGHTS,
+        )
+        print(f"a video of {minutes} minutes: {measured(*command)[2]:.2f} GB", flush=True)
+
+
+TASKS = {task.__name__: task for task in (bookkeeping, coordinator, workers, length)}
+
+
+@click.command()
+@click.argument("tasks", nargs=-1, type=click.Choice(list(TASKS)))
+def main(tasks):
+    print(hardware())
+    shutil.rmtree(FOLDER, ignore_errors=True)
+    sys.path.append(site := str(plugin.install(FOLDER / "site")))
+    os.environ["PYTHONPATH"] = site
+    for name in tasks or TASKS:
+        TASKS[name]()
+
+
+if __name__ == "__main__":
+    main()
