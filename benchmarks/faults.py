@@ -8,12 +8,12 @@ import subprocess
 import time
 from contextlib import ExitStack, suppress
 
+import click
 import numpy as np
 import psutil
 
 from benchmarks.common import I3D_WEIGHTS, WORK, longact
 from benchmarks.footage import long_videos
-from stores.store import FeatureStore
 from tests.support.jobs import (
     assert_same_store,
     descendants,
@@ -21,6 +21,7 @@ from tests.support.jobs import (
     kill_all,
     running,
     wait_until,
+    written,
 )
 from tests.support.videos import draw_video
 
@@ -32,17 +33,6 @@ CLIPS, MOMENTS = 16, 20
 def extraction(store, *options):
     settings = ["--weights", I3D_WEIGHTS, "--size=96", "--segments=16", "--device=cpu"]
     return ["extract", FOLDER / "videos", store, *settings, *options]
-
-
-def written(store):
-    """When each finished row's chunk was written."""
-    if not finished(store):
-        return {}
-    rows = FeatureStore(store).ledger.rows
-    return {
-        id_: (store / f"features/c.{row}.0.0.0.0").stat().st_mtime_ns
-        for id_, (row,) in rows.items()
-    }
 
 
 def resume(title, kept, store=STORE):
@@ -136,13 +126,15 @@ def damage_chunks():
     resume("a truncated chunk and a flipped bit", {})
 
 
-def main():
+@click.command()
+@click.option("--kills-only", is_flag=True)
+def main(kills_only):
     shutil.rmtree(FOLDER, ignore_errors=True)
     for seed in range(CLIPS):
         draw_video(FOLDER / f"videos/{seed}.mp4", seed=seed)
     longact(*extraction(SERIAL, "--cores=1"))
     damage_chunks()
-    for place in ("--cores=2", "--workers=2"):
+    for place in () if kills_only else ("--cores=2", "--workers=2"):
         harm_a_decoder(signal.SIGSEGV, "crashed", place)
         harm_a_decoder(signal.SIGSTOP, "hung", place)
         fill_the_disk(place)

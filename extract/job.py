@@ -112,7 +112,11 @@ def _record(
 
 def _announce(plan: Plan, writer: StoreWriter) -> None:
     if plan.unreadable:
-        log.warning(listing("These videos cannot be read:", list(plan.unreadable.values())))
+        log.warning(
+            listing(
+                "These clips cannot be read; the others go ahead:", list(plan.unreadable.values())
+            )
+        )
     log.info(
         "%d clips are up to date, %d to extract", plan.up_to_date, len({c.id for c in plan.todo})
     )

@@ -1,7 +1,7 @@
 """How long videos are, for work that must be laid out before it is decoded."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import TypeVar
@@ -10,7 +10,7 @@ import joblib
 import numpy as np
 from numpy.typing import NDArray
 
-from extract.decoding.frames import frame_times
+from extract.decoding.frames import frame_times, frame_times_if_in_doubt
 from extract.decoding.process import DecoderProcess
 from extract.decoding.sampling import sample_bursts
 from stores.clips import Clip, by_video
@@ -21,37 +21,47 @@ T = TypeVar("T")
 
 
 def from_frame_times(
-    clips: Sequence[Clip], derive: Callable[[Clip, NDArray[np.float64]], T]
-) -> list[T | VideoError]:
-    """For each clip, `derive(clip, the times of its video's frames)`, or why that failed."""
+    clips: Sequence[Clip],
+    derive: Callable[[Clip, NDArray[np.float64]], T],
+    reading: Callable[..., Iterator[NDArray[np.float64]]] = frame_times,
+) -> dict[Clip, T | VideoError]:
+    """For each clip that `reading` gives times for: what `derive` makes of them, or an error."""
     videos = by_video(clips)
     waiting, found = iter(videos), dict[Clip, T | VideoError]()
+
+    def outcome(clip: Clip, times: NDArray[np.float64]) -> T | VideoError:
+        try:
+            return derive(clip, times)
+        except VideoError as error:
+            return error
 
     def work(_: int) -> None:
         with closing(DecoderProcess()) as decoder:
             for video in waiting:
                 try:
-                    (times,) = decoder.stream(frame_times, video)
+                    for times in decoder.stream(reading, video):
+                        found.update({clip: outcome(clip, times) for clip in video})
                 except VideoError as error:
                     found.update(dict.fromkeys(video, error))
-                    continue
-                for clip in video:
-                    try:
-                        found[clip] = derive(clip, times)
-                    except VideoError as error:
-                        found[clip] = error
 
     with ThreadPoolExecutor(cores := joblib.cpu_count()) as pool:
         try:
             list(pool.map(work, range(min(cores, len(videos)))))
         finally:
             videos.clear()  # so that Ctrl-C need not wait for the rest
-    return [found[clip] for clip in clips]
+    return {clip: found[clip] for clip in clips if clip in found}
 
 
 def count_rows(spec: FeatureSpec, clips: Sequence[Clip]) -> Sequence[int | VideoError]:
-    if not spec.varies_in_length:
-        return [1] * len(clips)
-    return from_frame_times(
-        clips, lambda clip, times: math.ceil(len(sample_bursts(times, clip, spec)) / spec.segments)
-    )
+    """This is also where a span outside its video is found, before any long work."""
+
+    def count(clip: Clip, times: NDArray[np.float64]) -> int:
+        return math.ceil(len(sample_bursts(times, clip, spec)) / spec.segments)
+
+    if spec.varies_in_length:
+        counts = from_frame_times(clips, count)
+    else:
+        counts = from_frame_times(
+            [clip for clip in clips if clip.span], count, frame_times_if_in_doubt
+        )
+    return [counts.get(clip, 1) for clip in clips]

@@ -108,7 +108,7 @@ def predict(
     head = opened.load_head(str(embedder.device))
     failures: dict[Clip, str] = {}
 
-    def sift(clips: Sequence[Clip], outcomes: Sequence[T | VideoError]) -> dict[Clip, T]:
+    def sift(clips: Sequence[Clip], outcomes: Iterable[T | VideoError]) -> dict[Clip, T]:
         found = dict(zip(clips, outcomes, strict=True))
         failures.update({c: c.blame(o) for c, o in found.items() if isinstance(o, VideoError)})
         return {c: o for c, o in found.items() if not isinstance(o, VideoError)}
@@ -116,7 +116,7 @@ def predict(
     clips = list(dict.fromkeys(clip for path in inputs for clip in _clips_of(Path(path))))
     clips = list(sift(clips, fingerprints(clips)))
     if window and step:
-        slid = sift(clips, from_frame_times(clips, partial(_windows, window, step)))
+        slid = sift(clips, from_frame_times(clips, partial(_windows, window, step)).values())
         clips = [clip for windows in slid.values() for clip in windows]
     rows = sift(clips, count_rows(opened.spec, clips))
     arrived: dict[Clip, dict[int, Tensor]] = {clip: {} for clip in rows}

@@ -18,6 +18,7 @@ from tests.support.jobs import (
     kill_all,
     running,
     wait_until,
+    written,
 )
 from tests.support.videos import draw_video
 
@@ -51,7 +52,7 @@ def job(tmp_path_factory, seeded_weights, longact):
 def test_a_harmed_job_resumes_to_the_serial_store(job, tmp_path, longact, where, harm, status):
     (arguments, serial), store = job, tmp_path / "s.zarr"
     with running("-m", "pipeline", *arguments(store), where) as process:
-        wait_until(lambda: finished(store))
+        wait_until(lambda: finished(store) > 4)
         members = [process, *process.children(recursive=True)]
         listening = [
             c
@@ -61,6 +62,7 @@ def test_a_harmed_job_resumes_to_the_serial_store(job, tmp_path, longact, where,
             if c.status == "LISTEN"
         ]
         assert {c.laddr.ip for c in listening} == ({"127.0.0.1"} if "workers" in where else set())
+        before_the_harm = written(store)
         if harm == "kill":
             kill_all(process)
         elif harm == "interrupt":
@@ -73,9 +75,12 @@ def test_a_harmed_job_resumes_to_the_serial_store(job, tmp_path, longact, where,
     kept = finished(store)
     assert f"{CLIPS - kept} extracted, {kept} up to date" in longact(*arguments(store)).stderr
     assert_same_store(store, serial)
+    assert written(store).items() >= before_the_harm.items()
 
 
-def test_a_running_scheduler_and_a_worker_that_cannot_see_the_store(job, tmp_path, longact):
+def test_a_running_scheduler_with_an_unreachable_store_a_good_one_and_a_kill(
+    job, tmp_path, longact
+):
     (arguments, serial), address = job, tmp_path / "scheduler.json"
     quiet = [
         "--host=127.0.0.1",
@@ -84,7 +89,7 @@ def test_a_running_scheduler_and_a_worker_that_cannot_see_the_store(job, tmp_pat
         f"--scheduler-file={address}",
     ]
     with (
-        running("-m", "distributed.cli.dask_scheduler", "--port=0", *quiet),
+        running("-m", "distributed.cli.dask_scheduler", "--port=0", *quiet) as scheduler,
         running("-m", "distributed.cli.dask_worker", "--nthreads=2", *quiet, cwd=tmp_path),
     ):
         wait_until(lambda: address.exists() and address.read_text().endswith("}"))
@@ -92,6 +97,10 @@ def test_a_running_scheduler_and_a_worker_that_cannot_see_the_store(job, tmp_pat
         errors = longact(*arguments("memory://only-here.zarr"), option, status=1).stderr
         assert "cannot do this extraction" in errors and "no such store" in errors
         longact(*arguments(tmp_path / "s.zarr"), option)
+        with running("-m", "pipeline", *arguments(tmp_path / "cut.zarr"), option) as process:
+            wait_until(lambda: finished(tmp_path / "cut.zarr"))
+            scheduler.kill()
+            assert "the scheduler was lost; repeat" in process.communicate(timeout=60)[1]
     assert_same_store(tmp_path / "s.zarr", serial)
 
 

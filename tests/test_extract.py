@@ -94,6 +94,16 @@ def test_bad_videos_are_named_and_the_rest_are_finished(tmp_path, longact, small
     assert FeatureStore(store).ledger.failures == {}
 
 
+def test_missing_files_and_spans_outside_are_listed_before_the_work(tmp_path, longact, small):
+    draw_video(tmp_path / "a.mp4", 50)
+    (tmp_path / "m.csv").write_text("video,start,stop\na.mp4,0,2.5\na.mp4,5,6\nb.mp4,0,1")
+    errors = longact("extract", tmp_path / "m.csv", tmp_path / "s.zarr", *small, status=1).stderr
+    before_the_work = errors.partition("Expected size")[0]
+    assert "a.mp4@5-6: the span 5-6 s lies outside" in before_the_work
+    assert "b.mp4@0-1: no such file" in before_the_work
+    assert FeatureStore(tmp_path / "s.zarr").ids == ["a.mp4@0-2.5"]
+
+
 def test_other_settings_need_replace_and_a_mistake_costs_no_store(tmp_path, longact, small):
     videos, store = draw_video(tmp_path / "videos/a.mp4").parent, tmp_path / "s.zarr"
     longact("extract", videos, store, *small)

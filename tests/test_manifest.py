@@ -43,6 +43,7 @@ def test_a_clean_table(tmp_path):
         CLEAN.replace("\n", "\n,,,\n\n"),
         "My videos, spring\n\n" + CLEAN,
         CLEAN.replace("video,id,start", " Video , ID,START ").replace("train", "Train"),
+        CLEAN.replace("3600", "3.6E+03"),
         CLEAN.replace("a/", "a\\"),
         CLEAN.replace("62.25", "0:01:02.25").replace("3600", "60:00"),
         CLEAN.replace("split\n", "split,notes\n").replace("train\n", 'train,"two\nlines"\n'),

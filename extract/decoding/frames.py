@@ -65,6 +65,17 @@ def frame_times(
     return _reading(clips, 1, on_packet, lambda reader: iter([reader.times]))
 
 
+def frame_times_if_in_doubt(
+    clips: Sequence[Clip], on_packet: Callable[[], None] = lambda: None
+) -> Iterator[NDArray[np.float64]]:
+    """As `frame_times`, but no message if the header has room for every span."""
+    if not clips[0].video.is_dir():
+        with closing(Video(clips[0].video)) as video:
+            if all((c.stop_seconds or c.start_seconds) < video.stated_seconds for c in clips):
+                return
+    yield from frame_times(clips, on_packet)
+
+
 def _reading(
     clips: Sequence[Clip],
     threads: int,

@@ -34,6 +34,13 @@ class Video:
     def pixel_aspect(self) -> float:
         return float(self.stream.sample_aspect_ratio or 1)
 
+    @property
+    def stated_seconds(self) -> float:
+        """What the header says, which may be wrong; 0 if it says nothing."""
+        if self.stream.duration and self.stream.time_base:
+            return float(self.stream.duration * self.stream.time_base)
+        return (self.container.duration or 0) / av.time_base
+
     def packets(self) -> Iterator[Packet[Any]]:
         """Packets from the current position on, in decoding order."""
         packets = (packet for packet in self.container.demux(self.stream) if packet.size)

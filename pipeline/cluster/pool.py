@@ -4,8 +4,9 @@ import logging
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, suppress
-from functools import cached_property
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any, Self, TypeVar
 
@@ -13,7 +14,8 @@ import dask
 import joblib
 import torch
 from distributed import Client, Future, KilledWorker, LocalCluster, get_worker, wait
-from distributed.client import FutureCancelledError
+from distributed.client import ClosedClientError
+from distributed.comm import CommClosedError
 
 from pipeline.cluster.place import QUEUES, Place
 from stores.errors import LongactError, SettingsError
@@ -65,18 +67,14 @@ class Pool:
         return client
 
     def threads(self) -> int:
-        return max(1, sum(self.client.nthreads().values()))
+        with _needing_the_scheduler():
+            return max(1, sum(self.client.nthreads().values()))
 
     def on_each_worker(self, task: Callable[[], R]) -> dict[str, R]:
         """By the address of each worker that is there now. A dead one's share goes to another."""
-        futures = {
-            worker: self.client.submit(task, workers=worker, allow_other_workers=True, pure=False)
-            for worker in self.client.nthreads()
-        }
-        try:
-            return self.client.gather(futures)
-        except FutureCancelledError as error:
-            raise _lost_scheduler() from error
+        submit = partial(self.client.submit, task, allow_other_workers=True, pure=False)
+        with _needing_the_scheduler():
+            return self.client.gather({w: submit(workers=w) for w in self.client.nthreads()})
 
     def map(
         self, task: Callable[[T], R], items: Iterable[T]
@@ -85,27 +83,20 @@ class Pool:
         client, waiting = self.client, iter(items)
         running: dict[Future[R], T] = {}
         window, next_check = 0, 0.0
-        try:
+        with _needing_the_scheduler():
             while True:
                 if time.monotonic() >= next_check:
-                    window, next_check = self._check(), time.monotonic() + POLL_SECONDS
+                    # Workers come and go.
+                    window = TASKS_PER_THREAD * self.threads()
+                    next_check = time.monotonic() + POLL_SECONDS
                 for item in islice(waiting, max(0, window - len(running))):
                     running[client.submit(task, item, pure=False)] = item
                 if not running:
                     return
                 with suppress(TimeoutError):
                     wait(list(running), POLL_SECONDS, "FIRST_COMPLETED")
-                # Futures are dropped at once: dask recomputes a held one when its worker dies.
                 for future in [future for future in running if future.done()]:
                     yield running.pop(future), _outcome(future)
-        except FutureCancelledError as error:
-            raise _lost_scheduler() from error
-
-    def _check(self) -> int:
-        """How many tasks to keep submitted, now that workers may have come or gone."""
-        if self.client.status != "running":
-            raise _lost_scheduler()
-        return TASKS_PER_THREAD * self.threads()
 
     def _local_cluster(self) -> LocalCluster:
         gpus = torch.cuda.device_count() if self.place.device != "cpu" else 0
@@ -169,7 +160,13 @@ def _outcome(future: Future[R]) -> R | KilledWorker:
         return future.result()
     except KilledWorker as error:
         return error
+    finally:
+        future.release()  # dask recomputes a finished task that is still held when its worker dies
 
 
-def _lost_scheduler() -> LongactError:
-    return LongactError("the scheduler was lost; repeat the command to resume")
+@contextmanager
+def _needing_the_scheduler() -> Iterator[None]:
+    try:
+        yield
+    except (CancelledError, ClosedClientError, CommClosedError) as error:
+        raise LongactError("the scheduler was lost; repeat the command to resume") from error

@@ -1,6 +1,7 @@
 """Mistakes in labels and splits that would give a wrong score without any error."""
 
 from collections.abc import Iterator
+from unicodedata import normalize
 
 from stores.manifest.model import Entry, Manifest
 from stores.tables import refuse
@@ -21,8 +22,10 @@ def _misspelt(manifest: Manifest) -> Iterator[str]:
         listed = manifest.classes.tags.get(kind)
         if listed and name not in listed:
             yield f"{entry.where}: the {kind} '{name}' is not in the class list"
-        elif (other := spellings.setdefault((kind, name.casefold()), name)) != name:
-            yield f"{entry.where}: the {kind}s '{name}' and '{other}' differ only in case"
+        elif (
+            other := spellings.setdefault((kind, normalize("NFKC", name).casefold()), name)
+        ) != name:
+            yield f"{entry.where}: '{name}' and '{other}' differ only in case or encoding"
 
 
 def _unassigned(manifest: Manifest) -> Iterator[str]:

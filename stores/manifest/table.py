@@ -21,7 +21,7 @@ LOOKALIKES = {
     "stop": ("end", "end_time", "end time", "stop_time", "stop time", "stop_timestamp"),
 }
 SPLIT_SPELLINGS = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
-_TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+\.?\d*|\.\d+)")
+_TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d\d?)?)")
 
 
 def read_csv(path: Path, with_labels: bool = True) -> Manifest:

@@ -20,6 +20,17 @@ def finished(store):
         return 0
 
 
+def written(store):
+    """When each finished row's chunk was written."""
+    if not finished(store):
+        return {}
+    rows = FeatureStore(store).ledger.rows
+    return {
+        id_: (store / f"features/c.{row}.0.0.0.0").stat().st_mtime_ns
+        for id_, (row,) in rows.items()
+    }
+
+
 @contextmanager
 def running(*command, **options):
     """A Python process that, with all its children, does not outlive the block."""
