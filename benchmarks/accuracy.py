@@ -1,9 +1,11 @@
 """What the default settings learn from real footage, through the command line."""
 
+from collections import Counter
+
 import click
 
-from benchmarks.common import I3D_WEIGHTS, SHARED, WORK, evaluate, hardware, longact
-from stores.tables import write_table
+from benchmarks.common import I3D_WEIGHTS, ROOT, SHARED, WORK, evaluate, hardware, longact
+from stores.tables import read_table, write_table
 from tests.support.weizmann import make_bends, make_routines
 
 WEIZMANN = SHARED / "data/weizmann"
@@ -44,16 +46,33 @@ def routines():
 
 
 def order():
-    """The VideoGraph paper's Table 4, on those routines."""
-    heads = [
-        "pooling",
-        "actionvlad",
-        "timeception",
-        "videograph",
-        "videograph:authors",
-        "transformer",
-    ]
-    sweep(*routines_data(), heads, *(f"--order={name}" for name in ORDERS))
+    """The other heads on those routines, with space pooled as VideoGraph pools it."""
+    manifest, store = routines_data()
+    longact("export", store, WORK / "order/exported")
+    longact("import", WORK / "order/exported", pooled := WORK / "order/features.zarr", "--replace")
+    heads = ["pooling", "actionvlad", "timeception", "transformer"]
+    sweep(manifest, pooled, heads, *(f"--order={name}" for name in ORDERS))
+
+
+def demo():
+    """The demo's objects, after `make demo`."""
+    for seed in SEEDS:
+        run, data = WORK / f"demo/seed{seed}", ROOT / "demo/objects"
+        options = "--head=states", "--set=epochs=20", "--seed", seed, "--replace"
+        longact("train", data / "manifest.csv", data / "features.zarr", run, *options)
+        forwards = evaluate(run)
+        evaluate(run, "--order=reversed")
+        rows = read_table(
+            run / "evaluations/test-reversed/predictions.csv", ["verb", "predicted_verb"]
+        ).rows
+        backwards = Counter(row["predicted_verb"] for row in rows if row["verb"] == "open")
+        scores = (f"{output} {forwards[output]['top1']:.1%}," for output in ("verb", "noun"))
+        print(
+            f"demo, seed {seed}:",
+            *scores,
+            f"opening played backwards: {dict(backwards)}",
+            flush=True,
+        )
 
 
 def bends():
@@ -79,7 +98,7 @@ def fights():
     sweep(manifest, i3d_store(manifest, "fights"), ["pooling", "videograph"], "--folds=5")
 
 
-TASKS = {task.__name__: task for task in (routines, order, bends, weizmann, fights)}
+TASKS = {task.__name__: task for task in (routines, order, demo, bends, weizmann, fights)}
 
 
 @click.command()

@@ -70,7 +70,10 @@ def kill(victim, after_clips, delay):
         else:
             (scheduler or wait_until(lambda: descendants(job, "spawn_main"))[0]).kill()
         errors = job.communicate(timeout=120)[1]
-        assert job.returncode == {"job": -9, "worker": 0, "scheduler": 1}[victim], errors
+        starting = "the cluster did not start" in errors
+        assert job.returncode == {"job": -9, "worker": int(starting), "scheduler": 1}[victim], (
+            errors
+        )
         assert victim != "scheduler" or "repeat the command" in errors, errors
     resume(f"SIGKILL of the {victim} {delay:.2f} s after {after_clips} clips", kept)
 

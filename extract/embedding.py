@@ -52,7 +52,13 @@ class Embedder:
         self._scale = (1 / (255 * std)).to(self.device)
         self._shift = (-mean / std).to(self.device)
         self._of_thread = threading.local()
-        self.map_shape: tuple[int, ...] = self([np.zeros(self._burst_shape, np.uint8)]).shape[1:]
+        try:
+            self.map_shape: tuple[int, ...] = self([np.zeros(self._burst_shape, np.uint8)]).shape[
+                1:
+            ]
+        except (RuntimeError, AssertionError) as error:
+            shape = f"{spec.burst_frames}x{spec.size}x{spec.size}"
+            raise SettingsError(f"{spec.backbone} cannot run on {shape} ({error})") from error
 
     def __call__(self, bursts: Sequence[Pictures]) -> NDArray[np.float16]:
         """Bursts x height x width x channels. Running out of GPU memory halves the batch."""

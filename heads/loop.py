@@ -105,7 +105,12 @@ class Trainer:
             )
             for group, rate in zip(optimizer.param_groups, self._rates, strict=True):
                 group["lr"] = rate * self._rate_factor(step)
-            total += train_step(head, optimizer, batch, self._class_weights) * len(rows)
+            try:
+                total += train_step(head, optimizer, batch, self._class_weights) * len(rows)
+            except torch.OutOfMemoryError as error:
+                raise RunError(
+                    f"{device} has no room for {len(rows)} clips; lower batch_size"
+                ) from error
         if not total.isfinite():
             raise RunError(f"the loss is not finite in epoch {epoch + 1}; lower learning_rate")
         return total.item() / len(self._train)

@@ -91,18 +91,10 @@ def predict(
     progress: bool = False,
 ) -> Predictions:
     """`inputs` are videos, folders or manifests. `window` and `step` are in seconds."""
-    if step is not None and window is None:
-        raise SettingsError("step goes with window")
-    if (
-        window is not None
-        and not SHORTEST_STEP_SECONDS
-        <= (step := window / 2 if step is None else step)
-        <= window
-        < math.inf
-    ):
-        raise SettingsError(
-            f"step must be from {SHORTEST_STEP_SECONDS} seconds to the window's length"
-        )
+    if window is not None and step is None:
+        step = window / 2
+    if step is not None and not (window and SHORTEST_STEP_SECONDS <= step <= window < math.inf):
+        raise SettingsError(f"step needs a window, and lies between {SHORTEST_STEP_SECONDS} and it")
     opened = Run(run)
     embedder = _rebuild_stage_one(opened, weights, device)
     head = opened.load_head(str(embedder.device))

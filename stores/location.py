@@ -53,9 +53,12 @@ class Location:
 
     def _filesystem(self) -> tuple[Any, str]:
         try:
-            return fsspec.url_to_fs(str(self.for_zarr()), use_listings_cache=False)
-        except (ImportError, ValueError) as error:
+            filesystem, root = fsspec.url_to_fs(str(self.for_zarr()), use_listings_cache=False)
+            filesystem.exists(root)
+        # Each service's library has errors of its own for missing credentials or a silent host.
+        except Exception as error:
             raise StoreError(f"{self}: {error}") from error
+        return filesystem, root
 
     @contextmanager
     def _lease(self) -> Iterator[None]:

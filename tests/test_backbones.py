@@ -188,6 +188,11 @@ def test_dinov2s_tokens_are_a_grid_at_any_size():
     )
 
 
+def test_a_burst_too_short_for_the_network_is_a_wrong_call():
+    with pytest.raises(SettingsError, match="cannot run on 1x64x64"):
+        embedder(backbone="i3d-r50-imagenet", burst=1, size=64)
+
+
 class Payload:
     def __init__(self, marker):
         self.marker = marker

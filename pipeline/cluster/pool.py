@@ -15,7 +15,7 @@ import joblib
 import torch
 from distributed import Client, Future, KilledWorker, LocalCluster, get_worker, wait
 from distributed.client import ClosedClientError
-from distributed.comm import CommClosedError
+from distributed.comm.core import CommClosedError
 
 from pipeline.cluster.place import QUEUES, Place
 from stores.errors import LongactError, SettingsError
@@ -58,7 +58,13 @@ class Pool:
                     f"{self.place.scheduler}: no scheduler answers ({error})"
                 ) from error
         else:
-            cluster = self._batch_cluster() if self.place.queue else self._local_cluster()
+            try:
+                cluster = self._batch_cluster() if self.place.queue else self._local_cluster()
+            except RuntimeError as error:
+                cause = error.__cause__ or error
+                raise LongactError(
+                    f"the cluster did not start ({cause}); repeat the command"
+                ) from error
             client = Client(self._stack.enter_context(cluster))
         self._stack.enter_context(client)
         if not client.nthreads():
@@ -145,11 +151,11 @@ class Pool:
         return cluster
 
 
-def task_share(place: Place) -> tuple[str, int]:
-    """In a task: the device and the number of cores that are this task's."""
+def task_share(place: Place, alone: bool = False) -> tuple[str, int]:
+    """In a task: its device and its number of cores. `alone`, it has all of its worker's."""
     if place.scheduler or place.queue:
         # These workers have a thread, and so a task, for each of their cores.
-        return place.device, 1
+        return place.device, get_worker().state.nthreads if alone else 1
     gpus = torch.cuda.device_count() if place.device in ("auto", "cuda") else 0
     device = f"cuda:{int(str(get_worker().name)) % gpus}" if gpus else place.device
     return device, max(1, joblib.cpu_count() // place.workers)

@@ -137,7 +137,7 @@ def _attempt(
     if place.is_cluster:
         from pipeline.cluster.pool import task_share
 
-        device, cores = task_share(place)
+        device, cores = task_share(place, alone=True)
         torch.set_num_threads(cores)
     variant, folder = trial.variant, out / trial.folder
     with _SEEDED:
