@@ -35,23 +35,18 @@ def sweep(manifest, store, heads, *options):
     print(store.parent.name, table, sep="\n", flush=True)
 
 
-def routines_data():
-    manifest = make_routines(WEIZMANN, WORK / "routines", takes=3)
-    return manifest, i3d_store(manifest, "routines")
-
-
 def routines():
     """Four routines that differ only in order."""
-    each_seed("routines", *routines_data(), lambda metrics: metrics["accuracy"])
+    manifest = make_routines(WEIZMANN, WORK / "routines", takes=3)
+    each_seed("routines", manifest, i3d_store(manifest, "routines"), lambda m: m["accuracy"])
 
 
 def order():
-    """The other heads on those routines, with space pooled as VideoGraph pools it."""
-    manifest, store = routines_data()
-    longact("export", store, WORK / "order/exported")
-    longact("import", WORK / "order/exported", pooled := WORK / "order/features.zarr", "--replace")
-    heads = ["pooling", "actionvlad", "timeception", "transformer"]
-    sweep(manifest, pooled, heads, *(f"--order={name}" for name in ORDERS))
+    """The VideoGraph paper's Table 4. Pauses keep a burst across a cut from telling the order."""
+    manifest = make_routines(WEIZMANN, WORK / "order", takes=3, pause_frames=8)
+    store = i3d_store(manifest, "order", "--segments=32", "--size=112", "--grid=1")
+    heads = ["pooling", "actionvlad", "timeception", "videograph", "transformer"]
+    sweep(manifest, store, heads, "--set=channels=128", *(f"--order={name}" for name in ORDERS))
 
 
 def demo():

@@ -133,6 +133,14 @@ def test_a_folder_is_a_manifest(tmp_path, caplog):
     assert "tea/notes.txt" in caplog.text
 
 
+def test_odd_names_in_a_folder_survive_being_written(tmp_path):
+    for name in (" spaced / a.mp4", "this|that/=b.mp4"):
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).touch()
+    write_manifest(found := read_manifest(tmp_path), tmp_path / "m.csv")
+    assert read_manifest(tmp_path / "m.csv").entries == found.entries
+
+
 NAMES = st.text("aé字 ,;\"'=+-@\t0", min_size=1, max_size=6).filter(lambda s: s == s.strip())
 
 

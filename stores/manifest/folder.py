@@ -30,7 +30,9 @@ def read_folder(folder: Path) -> Manifest:
     entries = []
     for video in videos:
         label, inside, _ = (name := _name(video, root)).partition("/")
-        entries.append(Entry(Clip(name, video), labels=(label,) if inside else ()))
+        # As a manifest's cells would read: trimmed, and with "|" kept for joining labels.
+        labels = (label.replace("|", "/").strip(),) if inside else ()
+        entries.append(Entry(Clip(name.strip(), video), labels))
     labelled = any(entry.labels for entry in entries)
     return Manifest(folder, entries, "single-label" if labelled else None)
 

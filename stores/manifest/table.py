@@ -56,7 +56,7 @@ def write_manifest(manifest: Manifest, path: str | PathLike[str], replace: bool 
     folder = path.parent.resolve()
     cells: dict[str, Callable[[Entry], object]] = {
         "id": lambda entry: entry.clip.id,
-        "video": lambda entry: os.path.relpath(entry.clip.video, folder),
+        "video": lambda entry: re.sub(r"^(?=\s)", "./", os.path.relpath(entry.clip.video, folder)),
         "start": lambda entry: entry.clip.start_seconds if entry.clip.span else "",
         "stop": lambda entry: entry.clip.stop_seconds or "",
         "fps": lambda entry: entry.clip.fps or "",

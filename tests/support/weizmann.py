@@ -24,21 +24,22 @@ def _split(actor):
     return "test" if actor in TEST_ACTORS else "train"
 
 
-def make_routines(weizmann, folder, takes):
+def make_routines(weizmann, folder, takes, pause_frames=0):
     """Each take cuts an actor's four actions anew, and joins those same cuts in all four orders."""
     rng, rows = np.random.default_rng(0), []
     for actor in ACTORS:
         whole = {action: pictures_of(weizmann, actor, action) for action in ROUTINES[0]}
+        pause = [np.zeros_like(whole["bend"][0])] * pause_frames
         for take in range(takes):
             cuts = {}
             for action, pictures in whole.items():
                 length = min(len(pictures), rng.integers(30, 60))
                 start = rng.integers(len(pictures) - length + 1)
-                cuts[action] = pictures[start : start + length]
+                cuts[action] = pictures[start : start + length] + pause
             for routine in ROUTINES:
                 label = "-".join(routine)
                 rows.append((f"{label}/{actor}{take}.mp4", label, _split(actor), actor))
-                write_video(folder / rows[-1][0], (p for action in routine for p in cuts[action]))
+                write_video(folder / rows[-1][0], pause + [p for a in routine for p in cuts[a]])
     write_table(folder / "manifest.csv", ["video", "label", "split", "group"], rows)
     return folder / "manifest.csv"
 
