@@ -91,7 +91,7 @@ def table(folder: Path, out: Path | None) -> None:
 @click.option("--out", default="report.html", type=FILE)
 @device_option
 def report(runs: tuple[Path, ...], out: Path, device: str) -> None:
-    """Show what runs or sweeps learned, on one page that works offline.
+    """Show what runs or sweeps learned, on one offline page.
 
     \b
     Example:

@@ -22,7 +22,7 @@ def manifest(
     split: str | None,
     replace: bool,
 ) -> None:
-    """List the clips of a folder, a table or a public data set in a CSV manifest.
+    """List the clips of a folder, table or data set as CSV.
 
     With --dataset, SOURCE is the folder of annotations.
 

@@ -17,7 +17,7 @@ from pipeline.cli.common import EXISTING, FOLDER, show
 @click.option("--backbone", help="For your own videos.  [default: i3d]")
 @click.option("--weights", type=EXISTING, help="The backbone's weights, instead of a download.")
 def init(folder: Path, **options: Any) -> None:
-    """Write a DVC project for your videos, or for a paper's experiments.
+    """Write a DVC project for your videos or a paper's tables.
 
     \b
     Examples:

@@ -87,7 +87,7 @@ def evaluate(as_json: bool, **options: Any) -> None:
 @click.option("--store", help="The features.  [default: the run's store]")
 @device_option
 def submission(run: Path, out: Path, challenge: str, store: str | None, device: str) -> None:
-    """Write a run's scores on the test split in a benchmark's official form.
+    """Write a run's test scores in a benchmark's official form.
 
     \b
     Example:

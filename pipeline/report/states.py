@@ -105,6 +105,8 @@ def _maps(
     ):
         frames = np.stack(pictures[number * len(seen) :][: len(seen)])
         maps = head.activation_maps(features[:, seen])[0]
+        # The unpadded convolution has no output for the features' outer cells.
+        maps = F.pad(maps, ((features.shape[2] - maps.shape[-1]) // 2,) * 4)
         noun = int(head.map_of_noun[head.task.numbers["noun"][entry.nouns[0]]].argmax())
         before, after = head.book.transitions([entry])[0].argmax(dim=1).tolist()
         shown = [
