@@ -49,12 +49,16 @@ def many_videos(count):
     return folder
 
 
+def has_a_chunk(store):
+    return any(store.glob("features/c.*"))
+
+
 def bookkeeping():
     for count in (10_000, 100_000):
         videos, store = many_videos(count), FOLDER / f"{count}.zarr"
         command = ["extract", videos.with_suffix(".csv"), store, "--backbone=tiny"]
         steps = {"manifest": measured("manifest", videos, videos.with_suffix(".csv"))}
-        steps["planning"] = measured(*command, until=(store / "features/c.0.0.0.0.0").exists)
+        steps["planning"] = measured(*command, until=partial(has_a_chunk, store))
         # Marked done with a chunk each, as if extracted, which would take minutes.
         with open_writer(store, FeatureSettings(backbone="tiny").load()[1], (3, 3, 40)) as writer:
             slots = list(writer.plan(read_clips(command[1])).todo.values())

@@ -35,7 +35,10 @@ class Batch:
 
 
 class Head(nn.Module):
-    """A subclass defines `classify`; everything else has a default."""
+    """A subclass defines `classify`; everything else has a default.
+
+    `Settings` extends `Recipe` with the head's own fields. `presets` are named sets of settings.
+    """
 
     Settings: ClassVar[type[Recipe]] = Recipe
     presets: ClassVar[Mapping[str, Mapping[str, object]]] = {}

@@ -103,7 +103,7 @@ def test_a_failure_is_kept_until_its_clip_leaves(tmp_path, path):
         "gone": f"{tmp_path}/x: no such file",
     }
     fill(path, videos(tmp_path, a=1, b=2))
-    assert (FeatureStore(path).ledger.failures, FeatureStore(path).ledger.ids) == ({}, ["b", "a"])
+    assert (FeatureStore(path).ledger.failures, FeatureStore(path).ledger.ids) == ({}, ["a", "b"])
 
 
 def test_stale_and_missing_clips_are_named(tmp_path, path):
