@@ -125,10 +125,11 @@ class StoreWriter:
         """Give each unfinished claim a row, with its error if any, and free outdated rows."""
         before = self.store.ledger
         old_keys = list(zip(before.ids, before.fingerprints, strict=True))
+        standing = before.rows.keys() - changing
         finished = {
             key: row
             for row, key in enumerate(old_keys)
-            if before.done[row] and key[0] and (key in claims or key[0] not in changing)
+            if before.done[row] and (key in claims or key[0] in standing)
         }
         rows = {
             key: row for row, key in enumerate(old_keys) if key in claims and key not in finished

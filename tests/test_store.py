@@ -106,6 +106,14 @@ def test_a_failure_is_kept_until_its_clip_leaves(tmp_path, path):
     assert (FeatureStore(path).ledger.failures, FeatureStore(path).ledger.ids) == ({}, ["a", "b"])
 
 
+def test_a_half_finished_long_clip_is_forgotten_once_it_leaves(tmp_path, path):
+    with open_writer(path, SPEC, (2, 2, 4)) as writer:
+        first, _ = writer.plan(videos(tmp_path, long=1), lambda clips: [2]).todo.values()
+        writer.write(first, np.ones((3, 2, 2, 4), "float16"), np.arange(3.0))
+    fill(path, videos(tmp_path, a=2))
+    assert FeatureStore(path).ledger.ids == ["a"]
+
+
 def test_stale_and_missing_clips_are_named(tmp_path, path):
     fill(path, videos(tmp_path, a=1, b=2, c=3))
     wanted = [*videos(tmp_path, a=1, b=9, new=4), Clip("c", tmp_path / "moved", 0, 5)]
