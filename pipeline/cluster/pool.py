@@ -30,6 +30,11 @@ DASK_SETTINGS = {
     "distributed.scheduler.worker-saturation": 1.0,
     # The nanny would otherwise pin these to 1, in this process's environment too.
     "distributed.nanny.pre-spawn-environ": {},
+    # With no dashboard to show them, dask's profiler and monitors only take cores from the work.
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.admin.tick.interval": "1s",
     "distributed.admin.tick.limit": "1h",
 }
 
