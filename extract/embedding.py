@@ -18,7 +18,7 @@ Pictures = Sequence[NDArray[np.uint8]] | NDArray[np.uint8]
 
 GPU_BATCH_PIXELS = 32 * 8 * 224 * 224
 # A core works fastest on about as much as stays in its cache.
-CPU_BATCH_PIXELS = 4 * 224 * 224
+CPU_BATCH_PIXELS = 224 * 224
 
 log = logging.getLogger("longact")
 

@@ -1,60 +1,34 @@
-"""Inference-only rewrites that leave a network's function as it is."""
+"""Inference-only rewrites of a network's convolutions."""
 
+from collections.abc import Callable
+from functools import cached_property
 from typing import cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from extract.backbones.convolution import FusedConv, runs_in_onednn
+from extract.backbones.integers import Int8
+from extract.backbones.winograd import Winograd
+
 Conv = nn.Conv2d | nn.Conv3d
 
 
-class FusedConv(nn.Module):
-    """A convolution, its bias and optionally a ReLU as one channels-last kernel."""
-
-    def __init__(
-        self,
-        weight: Tensor,
-        bias: Tensor | None,
-        stride: tuple[int, ...],
-        padding: tuple[int, ...],
-        dilation: tuple[int, ...] | None = None,
-        groups: int = 1,
-        relu: bool = True,
-    ) -> None:
-        super().__init__()
-        self._layout = torch.channels_last if weight.ndim == 4 else torch.channels_last_3d
-        self.weight = nn.Buffer(weight.detach().contiguous(memory_format=self._layout))
-        self.bias = nn.Buffer(weight.new_zeros(len(weight)) if bias is None else bias.detach())
-        self.stride, self.padding, self.groups = list(stride), list(padding), groups
-        self.dilation = list(dilation or [1] * len(stride))
-        self.relu = relu
-        self._packed: dict[torch.Size, Tensor] = {}
+class TunedConv(FusedConv):
+    """On a CPU, takes a cheaper form where one pays for the input's shape and precision."""
 
     def forward(self, x: Tensor) -> Tensor:
-        x = x.contiguous(memory_format=self._layout)
-        if x.is_cpu and torch.backends.mkldnn.is_available():
-            return self._through_onednn(x)
-        geometry = (self.stride, self.padding, self.dilation, self.groups)
-        if x.is_cuda and self.relu and self.groups == 1:
-            return torch.cudnn_convolution_relu(x, self.weight, self.bias, *geometry)
-        convolve = torch.conv2d if x.ndim == 4 else torch.conv3d
-        y = convolve(x, self.weight, self.bias, *geometry)
-        return y.relu_() if self.relu else y
+        if not runs_in_onednn(x):
+            return super().forward(x)
+        if (key := (x.shape[1:], x.dtype)) not in self._forms:
+            cheaper = (form(self, x) for form in (Winograd, Int8) if form.pays(self, x))
+            self._forms[key] = next(cheaper, super().forward)
+        return self._forms[key](x)
 
-    def _through_onednn(self, x: Tensor) -> Tensor:
-        # torch's own dispatch repacks the weights on every call, and with one thread and a small
-        # batch it picks a kernel five times slower.
-        onednn = torch.ops.mkldnn
-        geometry = (self.padding, self.stride, self.dilation, self.groups)
-        if x.shape not in self._packed:
-            self._packed[x.shape] = onednn._reorder_convolution_weight(
-                self.weight, *geometry, list(x.shape)
-            )
-        activation = "relu" if self.relu else "none"
-        return onednn._convolution_pointwise(
-            x, self._packed[x.shape], self.bias, *geometry, activation, [], ""
-        )
+    @cached_property
+    def _forms(self) -> dict[tuple[torch.Size, torch.dtype], Callable[[Tensor], Tensor]]:
+        return {}
 
 
 def fuse(network: nn.Module) -> nn.Module:
@@ -74,7 +48,7 @@ def fuse(network: nn.Module) -> nn.Module:
                 break
             setattr(network, later_name, nn.Identity())
         padding = cast(tuple[int, ...], conv.padding)
-        fused = FusedConv(
+        fused = TunedConv(
             conv.weight, conv.bias, conv.stride, padding, conv.dilation, conv.groups, relu
         )
         setattr(network, name, fused)

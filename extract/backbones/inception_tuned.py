@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from extract.backbones.fusing import FusedConv
+from extract.backbones.fusing import TunedConv
 from extract.backbones.inception import Mixed, Pool, Unit, same_padding
 
 
@@ -24,12 +24,12 @@ def _tune_layer(layer: nn.Module) -> nn.Module:
     return _fused(layer)
 
 
-def _fused(*units: Unit) -> FusedConv:
+def _fused(*units: Unit) -> TunedConv:
     """Units of stride 1 that read the same input, as one convolution with the norms folded in."""
     convs = [fuse_conv_bn_eval(unit.conv3d, unit.bn) for unit in units]
     weight = torch.cat([conv.weight for conv in convs])
     bias = torch.cat([conv.bias for conv in convs if conv.bias is not None])
-    return FusedConv(weight, bias, (1, 1, 1), (weight.shape[-1] // 2,) * 3)
+    return TunedConv(weight, bias, (1, 1, 1), (weight.shape[-1] // 2,) * 3)
 
 
 class _Stem(nn.Module):
@@ -38,32 +38,33 @@ class _Stem(nn.Module):
     def __init__(self, unit: Unit) -> None:
         super().__init__()
         conv = fuse_conv_bn_eval(unit.conv3d, unit.bn)
-        self.conv = FusedConv(conv.weight, conv.bias, conv.stride, (2, 2, 2))
+        self.conv = TunedConv(conv.weight, conv.bias, conv.stride, (2, 2, 2))
         self.flat = _FlatStem(self.conv)
 
     def forward(self, x: Tensor) -> Tensor:
-        if x.is_cuda and self.flat.fits(x):
+        # It has twice the products: tensor cores or Winograd make up for that, integers do not.
+        if x.dtype != torch.bfloat16 and self.flat.fits(x):
             return self.flat(x)
         pads = [same_padding(size, 7, 2) for size in reversed(x.shape[2:])]
         return self.conv(F.pad(x, [amount - 2 for pad in pads for amount in pad]))
 
 
 class _FlatStem(nn.Module):
-    """The stem as a 2-D convolution of stride 1: three channels leave tensor cores idle.
+    """The stem as a wide 2-D convolution of stride 1, which tensor cores and Winograd need.
 
     A 2x2 patch's pixels in all 8 frames become 96 channels, and the 4 time steps 256.
     """
 
     FRAMES = 8
 
-    def __init__(self, stem: FusedConv) -> None:
+    def __init__(self, stem: TunedConv) -> None:
         super().__init__()
         # An eighth, zero tap along each axis; time is padded further, to slide over the frames.
         padded = F.pad(stem.weight, (0, 1, 0, 1, self.FRAMES, self.FRAMES))
         firsts = [self.FRAMES + 2 - 2 * step for step in range(self.FRAMES // 2)]
         by_step = torch.cat([padded[:, :, first : first + self.FRAMES] for first in firsts])
         weight = self._patches_as_channels(by_step)
-        self.conv = FusedConv(weight, stem.bias.repeat(len(firsts)), (1, 1), (0, 0))
+        self.conv = TunedConv(weight, stem.bias.repeat(len(firsts)), (1, 1), (0, 0))
 
     def fits(self, x: Tensor) -> bool:
         return x.shape[2] == self.FRAMES and x.shape[3] % 2 == x.shape[4] % 2 == 0

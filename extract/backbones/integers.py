@@ -1,0 +1,46 @@
+"""Convolutions in 8-bit integers, for `--fast`.
+
+Each burst is scaled by its own range, so nothing is calibrated, nothing saturates, and a burst's
+features do not depend on the rest of its batch.
+"""
+
+import torch
+from torch import Tensor
+
+from extract.backbones.convolution import FusedConv
+
+# With fewer products for each input, converting it costs as much as is saved.
+LEAST_PRODUCTS = 1024
+
+
+class Int8:
+    @staticmethod
+    def pays(conv: FusedConv, x: Tensor) -> bool:
+        """Only `--fast` computes in bfloat16, and every processor that does has VNNI."""
+        products = conv.weight.numel() / x.shape[1]
+        return x.dtype == torch.bfloat16 and conv.groups == 1 and products >= LEAST_PRODUCTS
+
+    def __init__(self, conv: FusedConv, x: Tensor) -> None:
+        weight = conv.weight.float().contiguous()
+        steps = weight.flatten(1).abs().amax(dim=1).clamp_min(1e-30) / 127
+        whole = (weight.flatten(1) / steps[:, None]).round().to(torch.int8).view(weight.shape)
+        self._geometry = conv.stride, conv.padding, conv.dilation, conv.groups
+        packed = torch.ops.onednn.qconv_prepack(
+            whole, steps, 1.0, 0, *self._geometry, [1, *x.shape[1:]]
+        )
+        self._weights = packed, steps, torch.zeros(len(steps), dtype=torch.long), conv.bias.float()
+        self._relu, self._layout = conv.relu, conv.layout
+
+    def __call__(self, x: Tensor) -> Tensor:
+        if len(x) > 1:
+            return torch.cat([self(burst) for burst in x.split(1)])
+        x = x.contiguous(memory_format=self._layout)
+        least, most = map(float, x.movedim(1, -1).aminmax())
+        least, most = min(least, 0), max(most, 0)
+        step = (most - least) / 254 or 1.0
+        zero = round(-least / step)
+        whole = torch.add(torch.tensor(zero + 0.5), x, alpha=1 / step).to(torch.uint8)
+        y = torch.ops.onednn.qconv_pointwise(
+            whole, step, zero, *self._weights, *self._geometry, 1.0, 0, x.dtype, "none", [], ""
+        )
+        return y.relu_() if self._relu else y
