@@ -2,9 +2,7 @@
 
 from collections import Counter
 
-import click
-
-from benchmarks.common import I3D_WEIGHTS, ROOT, SHARED, WORK, evaluate, hardware, longact
+from benchmarks.common import I3D_WEIGHTS, ROOT, SHARED, WORK, command_for, evaluate, longact
 from stores.tables import read_table, write_table
 from tests.support.weizmann import make_bends, make_routines
 
@@ -93,16 +91,5 @@ def fights():
     sweep(manifest, i3d_store(manifest, "fights"), ["pooling", "videograph"], "--folds=5")
 
 
-TASKS = {task.__name__: task for task in (routines, order, demo, bends, weizmann, fights)}
-
-
-@click.command()
-@click.argument("tasks", nargs=-1, type=click.Choice(list(TASKS)))
-def main(tasks):
-    print(hardware())
-    for name in tasks or TASKS:
-        TASKS[name]()
-
-
 if __name__ == "__main__":
-    main()
+    command_for(routines, order, demo, bends, weizmann, fights)()

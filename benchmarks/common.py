@@ -1,5 +1,6 @@
 """Where benchmarks keep their files, and how they time two sides against each other."""
 
+import inspect
 import json
 import os
 import platform
@@ -8,6 +9,7 @@ import sys
 import time
 from pathlib import Path
 
+import click
 import joblib
 import numpy as np
 import torch
@@ -18,10 +20,14 @@ WORK = Path(os.environ.get("LONGACT_BENCH_DIR", ROOT / "benchmarks/work"))
 I3D_WEIGHTS = SHARED / "weights/i3d_kinetics400_rgb.pt"
 
 
-def python(*arguments):
+def python(*arguments, **environment):
     """Run a fresh Python process, as a user's shell would, and return what it printed."""
     done = subprocess.run(
-        [sys.executable, *map(str, arguments)], cwd=ROOT, capture_output=True, text=True
+        [sys.executable, *map(str, arguments)],
+        cwd=ROOT,
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
     )
     if done.returncode:
         raise RuntimeError(done.stderr[-3000:])
@@ -54,6 +60,26 @@ def compare(sides, peer, rounds=3):
         times = f"longact {np.median(mine):.4g} s, peer {np.median(theirs):.4g} s"
         print(f"{title}: {times}, {median:.2f}x ({least:.2f} to {most:.2f})", flush=True)
     return np.median(ours[0])
+
+
+def cosine(a, b):
+    a, b = (np.ravel(x).astype(float) for x in (a, b))
+    return a @ b / np.linalg.norm(a) / np.linalg.norm(b)
+
+
+def command_for(*tasks):
+    """A command that runs the named tasks, or all. Those that take `rounds` are given it."""
+    by_name = {task.__name__: task for task in tasks}
+
+    @click.command()
+    @click.argument("names", nargs=-1, type=click.Choice(list(by_name)))
+    @click.option("--rounds", default=3, help="Of each comparison.")
+    def main(names, rounds):
+        print(hardware(), flush=True)
+        for task in map(by_name.get, names or by_name):
+            task(*[rounds] * len(inspect.signature(task).parameters))
+
+    return main
 
 
 def hardware():

@@ -3,76 +3,72 @@
 import shutil
 from functools import partial
 
-import click
 import joblib
 import numpy as np
-import torch
 
-from benchmarks.common import I3D_WEIGHTS, WORK, compare, hardware, longact, python, seconds
-from benchmarks.footage import long_videos
-from benchmarks.peer_extract import DECODERS
+from benchmarks.common import I3D_WEIGHTS, SHARED, WORK, command_for, compare, cosine, longact
+from benchmarks.footage import FPS, long_videos, segments, some_of
+from benchmarks.peers.extract import VGG
+from benchmarks.peers.tuning import best_settings, peer
 from stores.store import FeatureStore
 
 STORE, PEER_OUT = WORK / "speed.zarr", WORK / "peer-features"
+CORES = joblib.cpu_count()
 
 
-def ours(videos, *options):
+def ours(source, *options):
     shutil.rmtree(STORE, ignore_errors=True)
-    longact("extract", videos, STORE, "--weights", I3D_WEIGHTS, *options)
+    longact("extract", source, STORE, *options)
 
 
-def peer(videos, options):
-    python(
-        "-m",
-        "benchmarks.peer_extract",
-        videos,
-        PEER_OUT,
-        "--weights",
-        I3D_WEIGHTS,
-        *options.split(),
-    )
-
-
-def peer_settings(decoders):
-    cores = joblib.cpu_count()
-    if torch.cuda.is_available():
-        layouts = [f"--workers {cores} --batch 64"]
-    else:
-        layouts = [
-            f"--workers {cores} --threads-per-network 1 --batch 2",
-            f"--workers 1 --threads {cores} --batch 2",
-        ]
-    return [f"--decoder {decoder} {layout}" for decoder in decoders for layout in layouts]
-
-
-def best_peer(decoders):
-    """Chosen on as many videos as there are cores."""
-    videos = long_videos(joblib.cpu_count())
-    trials = {o: seconds(partial(peer, videos, o)) for o in peer_settings(decoders)}
-    for options, taken in trials.items():
-        print(f"  trial of {options}: {taken:.1f} s", flush=True)
-    return min(trials, key=trials.get)
-
-
-def agreement():
+def race(sides, against, rounds):
+    """The last side must give the peer's features."""
+    compare(sides, against, rounds)
     store = FeatureStore(STORE)
-    mine = store.features(store.ids[0]).astype(float).ravel()
-    theirs = np.load(PEER_OUT / store.ids[0].replace(".mp4", ".npy")).ravel()
-    return mine @ theirs / np.linalg.norm(mine) / np.linalg.norm(theirs)
+    cosines = [cosine(store.features(id_), np.load(PEER_OUT / f"{id_}.npy")) for id_ in store.ids]
+    print(f"  cosine with the peer's: median {np.median(cosines):.4f}, least {min(cosines):.4f}")
+    theirs = sum((PEER_OUT / f"{id_}.npy").stat().st_size for id_ in store.ids)
+    mine = store.describe()["bytes_on_disk"]
+    print(f"  {mine / 1e6:.1f} MB against {theirs / 1e6:.1f} MB of .npy, {theirs / mine:.2f}x")
 
 
-@click.command()
-@click.option("--videos", "count", default=2 * joblib.cpu_count())
-@click.option("--rounds", default=3)
-@click.option("--decoder", "decoders", multiple=True, default=list(DECODERS))
-def main(count, rounds, decoders):
-    print(hardware())
-    videos, options = long_videos(count), best_peer(decoders)
-    sides = {"--fast": partial(ours, videos, "--fast"), "default": partial(ours, videos)}
-    print(f"{count} videos of 10 minutes, 720p H.264, against {options}")
-    compare(sides, partial(peer, videos, options), rounds)
-    print(f"cosine between the default features and the peer's: {agreement():.4f}")
+def race_i3d(title, videos, sample, rounds, *options, also=()):
+    options = "--weights", I3D_WEIGHTS, *options
+    settings = best_settings("i3d", sample, PEER_OUT, *options)
+    sides = {f"{title}, {flag}": partial(ours, videos, *options, flag) for flag in also}
+    sides[title] = partial(ours, videos, *options)
+    race(sides, partial(peer, settings, "i3d", videos, PEER_OUT, *options), rounds)
+
+
+def long(rounds):
+    title = f"{2 * CORES} videos of 10 minutes, 720p H.264"
+    race_i3d(title, long_videos(2 * CORES), long_videos(CORES), rounds, also=["--fast"])
+
+
+def hevc(rounds):
+    videos = long_videos(CORES, 10, 1080, "hevc")
+    race_i3d(f"{CORES} videos of 10 minutes, 1080p HEVC", videos, videos, rounds)
+
+
+def short(rounds):
+    """Four bursts a clip. The default 64 would repeat, which only longact would gain by."""
+    clips = SHARED / "data/fights"
+    race_i3d("201 clips of 2 seconds", clips, some_of(clips, 8 * CORES), rounds, "--segments=4")
+
+
+def stride(rounds):
+    title = f"{CORES} videos of 2 minutes, a burst every 16 frames"
+    race_i3d(title, long_videos(CORES, 2), long_videos(CORES, 0.25), rounds, "--stride=16")
+
+
+def keyframes(rounds):
+    options = PEER_OUT, f"--fps={FPS}"
+    decoders = "torchcodec", "torchcodec-exact"
+    settings = best_settings("vgg", segments(4 * CORES), *options, decoders=decoders)
+    manifest = segments(100)
+    sides = {"VGG on 100 segments": partial(ours, manifest, f"--backbone=timm/{VGG}")}
+    race(sides, partial(peer, settings, "vgg", manifest, *options), rounds)
 
 
 if __name__ == "__main__":
-    main()
+    command_for(long, hevc, short, stride, keyframes)()

@@ -1,11 +1,14 @@
 """Long videos of real footage, made from the surveillance clips in ../shared."""
 
 import itertools
+import shutil
 
 import av
+import numpy as np
 
 from benchmarks.common import SHARED, WORK
 from pipeline.demo.encoding import write_video
+from stores.tables import write_table
 
 FPS = 30
 CODECS = {
@@ -22,6 +25,31 @@ def long_videos(count, minutes=10, height=720, codec="h264"):
         if not (path := folder / f"{number:03}.mp4").exists():
             folder.mkdir(parents=True, exist_ok=True)
             _loop(_piece(height, codec), path, minutes * 60 * FPS)
+    return folder
+
+
+def segments(count):
+    """A manifest of one long video's segments, unsorted and often overlapping.
+
+    As in EPIC-55, they last 3.7 s on average and one starts every 4.2 s.
+    """
+    rng, video = np.random.default_rng(0), long_videos(1) / "000.mp4"
+    starts = rng.uniform(0, 4.2 * count, count).round(2)
+    stops = (starts + 0.6 + rng.exponential(3.1, count)).round(2)
+    verbs, nouns = rng.choice(["open", "close", "take"], count), rng.choice(["jar", "door"], count)
+    spans = zip(starts, stops, verbs, nouns, strict=True)
+    rows = [(number, video, *span, "train") for number, span in enumerate(spans)]
+    path = WORK / f"{count}-segments.csv"
+    write_table(path, ["id", "video", "start", "stop", "verb", "noun", "split"], rows)
+    return path
+
+
+def some_of(videos, count):
+    """A folder of `count` videos, evenly spread over those in another."""
+    folder, paths = WORK / f"{count}-of-{videos.name}", sorted(videos.rglob("*.mp4"))
+    folder.mkdir(parents=True, exist_ok=True)
+    for path in paths[:: max(1, len(paths) // count)][:count]:
+        shutil.copyfile(path, folder / path.name)
     return folder
 
 

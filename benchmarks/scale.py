@@ -9,10 +9,9 @@ from contextlib import suppress
 from functools import partial
 from subprocess import DEVNULL
 
-import click
 import psutil
 
-from benchmarks.common import I3D_WEIGHTS, WORK, compare, hardware, longact
+from benchmarks.common import I3D_WEIGHTS, WORK, command_for, compare, longact
 from benchmarks.footage import long_videos
 from extract.settings import FeatureSettings
 from stores.creation import open_writer
@@ -106,19 +105,8 @@ def length():
         print(f"a video of {minutes} minutes: {measured(*command)[2]:.2f} GB", flush=True)
 
 
-TASKS = {task.__name__: task for task in (bookkeeping, coordinator, workers, length)}
-
-
-@click.command()
-@click.argument("tasks", nargs=-1, type=click.Choice(list(TASKS)))
-def main(tasks):
-    print(hardware())
+if __name__ == "__main__":
     shutil.rmtree(FOLDER, ignore_errors=True)
     sys.path.append(site := str(plugin.install(FOLDER / "site")))
     os.environ["PYTHONPATH"] = site
-    for name in tasks or TASKS:
-        TASKS[name]()
-
-
-if __name__ == "__main__":
-    main()
+    command_for(bookkeeping, coordinator, workers, length)()

@@ -48,7 +48,8 @@ class Embedder:
             256, max(1, pixels // (spec.burst_frames * spec.size**2))
         )
         self._network = network.eval().requires_grad_(False).to(self.device, self.dtype)
-        mean, std = torch.tensor(spec.mean), torch.tensor(spec.std)
+        # For a whole row of pixels: three values at a time would leave vector units idle.
+        mean, std = (torch.tensor(x).expand(spec.size, 3).flatten() for x in (spec.mean, spec.std))
         self._scale = (1 / (255 * std)).to(self.device)
         self._shift = (-mean / std).to(self.device)
         self._of_thread = threading.local()
@@ -79,7 +80,7 @@ class Embedder:
     def forward(self, pixels: Tensor) -> Tensor:
         """From batch x frames x height x width x 3 in uint8, already on the device."""
         normalised = torch.empty_like(pixels, dtype=self.dtype)
-        torch.addcmul(self._shift, pixels, self._scale, out=normalised)
+        torch.addcmul(self._shift, pixels.flatten(-2), self._scale, out=normalised.flatten(-2))
         maps = self._network(normalised.movedim(-1, 1))
         if (grid := self.spec.grid) is not None:
             if grid > maps.shape[-1]:

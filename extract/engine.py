@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing, contextmanager, suppress
+from itertools import islice
 from typing import Generic, TypeVar
 
 import joblib
@@ -23,6 +24,7 @@ T = TypeVar("T")
 
 GPU_RUNNERS = 2
 MOST_DECODER_THREADS = 8
+TURN_PIXELS = 128 * 224 * 224
 
 
 def embed_clips(
@@ -42,6 +44,9 @@ def embed_clips(
     # Single-threaded runners keep every core busy; one parallel runner stalls beside the decoders.
     runners = GPU_RUNNERS if embedder.on_gpu else cores
     deliverers = max(1, cores // 4)
+    # Decoders and runners that share a core by time slices spoil each other's caches.
+    core = threading.Semaphore(feeders + runners if embedder.on_gpu else cores)
+    turn_bursts = max(1, TURN_PIXELS // (embedder.spec.burst_frames * embedder.spec.size**2))
     abort = threading.Event()
     waiting = iter(videos)
     bursts: _Channel[Burst] = _Channel(2 * runners * embedder.batch_size, feeders, abort)
@@ -51,7 +56,7 @@ def embed_clips(
         with bursts.sender() as send_burst, results.sender() as send_result:
             for video in waiting:
                 messages = decoder.stream(decode_clips, video, embedder.spec, decoder_threads)
-                for item in assemble_bursts(video, messages):
+                for item in _in_turns(assemble_bursts(video, messages), turn_bursts, core):
                     if isinstance(item, Burst):
                         send_burst(item)
                     else:
@@ -60,7 +65,9 @@ def embed_clips(
     def run() -> None:
         with results.sender() as send_result:
             while batch := bursts.take(embedder.batch_size):
-                for result in _completed(batch, embedder):
+                with core:
+                    completed = list(_completed(batch, embedder))
+                for result in completed:
                     send_result(result)
 
     def hand_over() -> None:
@@ -84,6 +91,16 @@ def embed_clips(
             abort.set()
             for decoder in decoders:
                 decoder.kill()
+
+
+def _in_turns(items: Iterator[T], count: int, core: threading.Semaphore) -> Iterator[T]:
+    """Hold a core while `count` items are made, but not while they are handed on."""
+    while True:
+        with core:
+            made = list(islice(items, count))
+        if not made:
+            return
+        yield from made
 
 
 def _completed(batch: Sequence[Burst], embedder: Embedder) -> Iterator[Result]:

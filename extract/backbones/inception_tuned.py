@@ -7,6 +7,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from extract.backbones.fusing import TunedConv
 from extract.backbones.inception import Mixed, Pool, Unit, same_padding
+from extract.backbones.integers import ordered_bits
 
 
 def tune(plain: nn.Sequential) -> nn.Sequential:
@@ -92,7 +93,8 @@ class _SeparablePool(nn.Module):
             x, axes = _pool_frames(x, self.kernel[-1], self.stride[-1]), axes[:1]
         for axis, (kernel, stride) in axes:
             if kernel > 1 and x.shape[axis] > 1:
-                x = _pool_axis(x.movedim(axis, 0), kernel, stride).movedim(0, axis)
+                pooled = _pool_axis(ordered_bits(x).movedim(axis, 0), kernel, stride)
+                x = pooled.movedim(0, axis).view(x.dtype)
         return x
 
 

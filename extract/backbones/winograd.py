@@ -20,7 +20,7 @@ TILE = 4
 POINTS = (1, -1, 0, 2, -1 / 2, 1 / 2)
 # Below either, the transforms or the fourfold weights cost as much as is saved.
 LEAST_CHANNEL_PAIRS = 32 * 64
-LEAST_SIDE = 14
+LEAST_SIDE = 28
 CACHED_ELEMENTS = 1 << 19
 
 

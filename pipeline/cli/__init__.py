@@ -1,6 +1,9 @@
 """The `longact` command. Each command imports its machinery when run, so help answers at once."""
 
+import atexit
+import gc
 import logging
+import os
 import sys
 from typing import Any
 
@@ -46,6 +49,11 @@ def main() -> None:
       longact train videos features.zarr run
       longact evaluate run
     """
+    # Searching torch's many lasting objects for garbage costs a third of a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    # With small pages, a tenth of a CPU's work on large tensors goes to faulting them in.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     log = logging.getLogger("longact")
     log.handlers = [logging.StreamHandler(sys.stderr)]
     log.setLevel(logging.INFO)

@@ -1,0 +1,55 @@
+"""The other commands, as whole processes."""
+
+import shutil
+from functools import partial
+
+import numpy as np
+
+from benchmarks.common import I3D_WEIGHTS, SHARED, command_for, compare, longact, seconds
+from benchmarks.peers.tuning import best_settings, peer
+from benchmarks.repeated import repeated_clip
+from stores.manifest import read_manifest
+from stores.tables import write_table
+
+TRAINING_CLIPS = 60
+
+
+def quick_run(manifest):
+    """The default head, barely trained, with a fifth of the clips to test it on."""
+    entries, run = read_manifest(manifest).entries, manifest.with_name("run")
+    order = np.random.default_rng(0).permutation(len(entries))
+    splits = ["train"] * TRAINING_CLIPS + ["test"] * (len(entries) // 5)
+    chosen = zip((entries[place] for place in order), splits, strict=False)
+    rows = [(e.clip.id, e.clip.video, e.clip.video.parent.name, split) for e, split in chosen]
+    write_table(table := manifest.with_name("split.csv"), ["id", "video", "label", "split"], rows)
+    longact("train", table, manifest.with_suffix(".zarr"), run, "--set=epochs=2")
+    return run
+
+
+def predict(rounds):
+    run, video = quick_run(repeated_clip(100)), SHARED / "data/kinetics/v_GGSY1Qvo990.mp4"
+    arguments = "predict", run, video, "--weights", I3D_WEIGHTS
+    settings = best_settings(*arguments)
+    sides = {"predict, cold": partial(longact, *arguments)}
+    compare(sides, partial(peer, settings, *arguments), rounds)
+
+
+def others():
+    for count in (500, 5000):
+        manifest = repeated_clip(count)
+        store, run, out = manifest.with_suffix(".zarr"), quick_run(manifest), manifest.with_name
+        for command in (
+            ("manifest", out("videos"), out("again.csv")),
+            ("info", store),
+            ("verify", store),
+            ("evaluate", run),
+            ("export", store, out("exported")),
+            ("report", run, "--out", out("report.html")),
+        ):
+            taken = seconds(partial(longact, *command))
+            print(f"{command[0]}, {count} clips: {taken:.1f} s", flush=True)
+        shutil.rmtree(out("exported"))
+
+
+if __name__ == "__main__":
+    command_for(predict, others)()

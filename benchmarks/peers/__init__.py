@@ -1,0 +1,1 @@
+"""The scripts that longact replaces, each run as a process of its own."""

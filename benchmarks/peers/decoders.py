@@ -1,0 +1,67 @@
+"""The fastest decoders. Each scales as it decodes, and gives frames x 224 x 224 x 3 in uint8.
+
+`choose` takes the number of frames in the video and gives those that are wanted.
+"""
+
+from functools import partial
+
+import torch
+from torch.nn import functional as F
+
+SIZE = 224
+
+
+def with_torchcodec(path, choose, short_side=SIZE, threads=1, seek_mode="approximate"):
+    from torchcodec.decoders import VideoDecoder
+    from torchcodec.transforms import CenterCrop, Resize
+
+    header = VideoDecoder(path, seek_mode="approximate").metadata
+    decoder = VideoDecoder(
+        path,
+        seek_mode=seek_mode,
+        num_ffmpeg_threads=threads,
+        dimension_order="NHWC",
+        transforms=[
+            Resize(_scaled(header.height, header.width, short_side)),
+            CenterCrop((SIZE, SIZE)),
+        ],
+    )
+    return decoder.get_frames_at(choose(len(decoder))).data
+
+
+def with_nvdec(path, choose, short_side=SIZE, threads=1):
+    """torchcodec's CUDA build. It cannot scale, so torch does, a few frames at a time."""
+    from torchcodec.decoders import VideoDecoder, set_cuda_backend
+
+    with set_cuda_backend("beta"):
+        decoder = VideoDecoder(path, seek_mode="approximate", device="cuda")
+    size = _scaled(decoder.metadata.height, decoder.metadata.width, short_side)
+    parts = torch.tensor(choose(len(decoder))).split(64)
+    whole = (decoder.get_frames_at(part).data.float() for part in parts)
+    scaled = [F.interpolate(x, size, mode="bilinear", antialias=True).round().byte() for x in whole]
+    return _centre(torch.cat(scaled).movedim(1, -1))
+
+
+def with_decord(path, choose, short_side=SIZE, threads=1):
+    import decord
+
+    height, width = _scaled(*decord.VideoReader(str(path), num_threads=1)[0].shape[:2], short_side)
+    reader = decord.VideoReader(str(path), width=width, height=height, num_threads=threads)
+    return _centre(torch.from_numpy(reader.get_batch(choose(len(reader))).asnumpy()))
+
+
+def _scaled(height, width, short_side):
+    return tuple(round(side * short_side / min(height, width)) for side in (height, width))
+
+
+def _centre(frames):
+    top, left = ((side - SIZE) // 2 for side in frames.shape[1:3])
+    return frames[:, top : top + SIZE, left : left + SIZE]
+
+
+DECODERS = {
+    "decord": with_decord,
+    "torchcodec": with_torchcodec,
+    "torchcodec-exact": partial(with_torchcodec, seek_mode="exact"),
+    "torchcodec-cuda": with_nvdec,
+}

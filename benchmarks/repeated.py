@@ -1,0 +1,33 @@
+"""Data sets of any size with real features, without hours of extraction: one clip, repeated."""
+
+import shutil
+
+from benchmarks.common import I3D_WEIGHTS, WORK, longact
+from benchmarks.footage import long_videos
+from stores.creation import open_writer
+from stores.manifest import read_clips
+from stores.store import FeatureStore
+
+CLASSES = 10
+
+
+def repeated_clip(count):
+    """The manifest of a folder of the same name, which also has a store beside it."""
+    video, one = long_videos(1, 0.5) / "000.mp4", WORK / "one.zarr"
+    longact("extract", video.parent, one, "--weights", I3D_WEIGHTS)
+    shutil.rmtree(WORK / f"repeated-{count}", ignore_errors=True)
+    folder = WORK / f"repeated-{count}/videos"
+    for number in range(count):
+        path = folder / f"class{number % CLASSES}/{number}.mp4"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.hardlink_to(video)
+    manifest, store = folder.with_suffix(".csv"), folder.with_suffix(".zarr")
+    longact("manifest", folder, manifest)
+    source = FeatureStore(one)
+    with open_writer(store, source.spec, source.row_shape[1:]) as writer:
+        slots = list(writer.plan(read_clips(manifest)).todo.values())
+        for key in ("features/c.{}.0.0.0.0", "times/c.{}.0"):
+            for slot in slots:
+                (store / key.format(slot.row)).hardlink_to(one / key.format(0))
+        writer.mark_done(slots)
+    return manifest
