@@ -17,8 +17,10 @@ test: .venv/installed
 bench: .venv/installed
 	.venv/bin/python -m pip install --quiet --editable '.[bench]'
 	.venv/bin/python -m benchmarks.extract_speed
-	.venv/bin/python -m benchmarks.segment_speed
 	.venv/bin/python -m benchmarks.head_speed
+	.venv/bin/python -m benchmarks.command_speed
+	.venv/bin/python -m benchmarks.segment_speed
+	.venv/bin/python -m benchmarks.gpu_network_speed
 
 .venv/installed: pyproject.toml
 	test -x .venv/bin/python || $(PYTHON) -m venv .venv

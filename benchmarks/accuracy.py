@@ -2,11 +2,16 @@
 
 from collections import Counter
 
+import numpy as np
+
 from benchmarks.common import I3D_WEIGHTS, ROOT, SHARED, WORK, command_for, evaluate, longact
+from stores.store import FeatureStore
 from stores.tables import read_table, write_table
+from tests.support.features import cosine
 from tests.support.weizmann import make_bends, make_routines
 
 WEIZMANN = SHARED / "data/weizmann"
+FIGHTS = SHARED / "data/fights/groups.csv"
 SEEDS = (0, 1, 2)
 ORDERS = ("natural", "reversed", "random")
 
@@ -77,19 +82,41 @@ def bends():
     each_seed("bends", manifest, store, lambda metrics: metrics["verb"]["top1"], *options)
 
 
+def weizmann_manifest():
+    rows = [(v, v.parent.name, v.name.partition("_")[0]) for v in sorted(WEIZMANN.glob("*/*.avi"))]
+    write_table(manifest := WORK / "weizmann/manifest.csv", ["video", "label", "group"], rows)
+    return manifest
+
+
 def weizmann():
     """The ten plain classes, leaving one actor out."""
-    manifest = WORK / "weizmann/manifest.csv"
-    rows = [(v, v.parent.name, v.name.partition("_")[0]) for v in sorted(WEIZMANN.glob("*/*.avi"))]
-    write_table(manifest, ["video", "label", "group"], rows)
+    manifest = weizmann_manifest()
     sweep(manifest, i3d_store(manifest, "weizmann"), ["pooling", "videograph"], "--folds=9")
 
 
 def fights():
     """Five folds that keep each recording together."""
-    manifest = SHARED / "data/fights/groups.csv"
-    sweep(manifest, i3d_store(manifest, "fights"), ["pooling", "videograph"], "--folds=5")
+    sweep(FIGHTS, i3d_store(FIGHTS, "fights"), ["pooling", "videograph"], "--folds=5")
+
+
+def fast():
+    """What `--fast` costs, on both sets of real clips."""
+    for name, manifest in (("weizmann", weizmann_manifest()), ("fights", FIGHTS)):
+        stores = [
+            i3d_store(manifest, name + "".join(flag), "--segments=16", "--grid=1", *flag)
+            for flag in ([], ["--fast"])
+        ]
+        for store in stores:
+            sweep(manifest, store, ["pooling", "videograph"], "--folds=3", "--set=channels=128")
+        exact, lowered = map(FeatureStore, stores)
+        cosines = [
+            cosine(exact.features(id_)[place], lowered.features(id_)[place])
+            for id_ in exact.ids
+            for place in np.flatnonzero(exact.times(id_) == lowered.times(id_))
+        ]
+        spread = f"median {np.median(cosines):.4f}, least {min(cosines):.4f}"
+        print(f"cosine of {len(cosines)} of {16 * len(exact.ids)} bursts that stayed: {spread}")
 
 
 if __name__ == "__main__":
-    command_for(routines, order, demo, bends, weizmann, fights)()
+    command_for(routines, order, demo, bends, weizmann, fights, fast)()

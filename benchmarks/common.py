@@ -62,11 +62,6 @@ def compare(sides, peer, rounds=3):
     return np.median(ours[0])
 
 
-def cosine(a, b):
-    a, b = (np.ravel(x).astype(float) for x in (a, b))
-    return a @ b / np.linalg.norm(a) / np.linalg.norm(b)
-
-
 def command_for(*tasks):
     """A command that runs the named tasks, or all. Those that take `rounds` are given it."""
     by_name = {task.__name__: task for task in tasks}

@@ -6,11 +6,12 @@ from functools import partial
 import joblib
 import numpy as np
 
-from benchmarks.common import I3D_WEIGHTS, SHARED, WORK, command_for, compare, cosine, longact
+from benchmarks.common import I3D_WEIGHTS, SHARED, WORK, command_for, compare, longact
 from benchmarks.footage import FPS, long_videos, segments, some_of
 from benchmarks.peers.extract import VGG
 from benchmarks.peers.tuning import best_settings, peer
 from stores.store import FeatureStore
+from tests.support.features import cosine
 
 STORE, PEER_OUT = WORK / "speed.zarr", WORK / "peer-features"
 CORES = joblib.cpu_count()

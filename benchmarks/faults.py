@@ -1,6 +1,5 @@
 """Harm real extractions in every way that shared machines do, and check that nothing is lost."""
 
-import json
 import os
 import shutil
 import signal
@@ -19,6 +18,7 @@ from tests.support.jobs import (
     descendants,
     finished,
     kill_all,
+    own_scheduler,
     running,
     wait_until,
     written,
@@ -45,22 +45,11 @@ def resume(title, kept, store=STORE):
     shutil.rmtree(store)
 
 
-def own_scheduler(stack):
-    address = FOLDER / "scheduler.json"
-    address.unlink(missing_ok=True)
-    quiet = ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
-    quiet += [f"--scheduler-file={address}"]
-    scheduler = stack.enter_context(
-        running("-m", "distributed.cli.dask_scheduler", "--port=0", *quiet)
-    )
-    stack.enter_context(running("-m", "distributed.cli.dask_worker", "--nthreads=2", *quiet))
-    wait_until(lambda: address.exists() and address.read_text().endswith("}"))
-    return scheduler, f"--scheduler={json.loads(address.read_text())['address']}"
-
-
 def kill(victim, after_clips, delay):
     with ExitStack() as stack:
-        scheduler, place = own_scheduler(stack) if victim == "scheduler" else (None, "--workers=2")
+        scheduler, place = None, "--workers=2"
+        if victim == "scheduler":
+            scheduler, place = stack.enter_context(own_scheduler(FOLDER))
         job = stack.enter_context(running("-m", "pipeline", *extraction(STORE, place)))
         wait_until(lambda: (STORE / "done/zarr.json").exists() and finished(STORE) >= after_clips)
         time.sleep(delay)

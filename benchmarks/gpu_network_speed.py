@@ -30,4 +30,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main() if torch.cuda.is_available() else print("I3D on a GPU: not measured, as there is none")

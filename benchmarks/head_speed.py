@@ -1,5 +1,6 @@
 """Training VideoGraph: a step against the paper's equations, an epoch against the authors' form."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -61,6 +62,7 @@ def step(rounds):
 def epoch(rounds):
     """The peer has longact's own convolutions, which are faster than torch's plain layers."""
     manifest = read_manifest(repeated_clip(EPOCH_CLIPS))
+    manifest = replace(manifest, entries=[replace(e, split="train") for e in manifest.entries])
     store, task = FeatureStore(manifest.source.with_suffix(".zarr")), Task.of(manifest)
     files = [manifest.source.with_name(f"{number}.npy") for number in range(EPOCH_CLIPS)]
     for file, id_ in zip(files, store.ids, strict=True):

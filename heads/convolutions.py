@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 CACHED_ELEMENTS = 1 << 18
-LONGEST_BANDED = 128
+WIDEST_BLOCK = 64
 
 
 class Pointwise(nn.Module):
@@ -55,8 +55,19 @@ def pointwise(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if x.is_cuda and groups == 1:
         return F.linear(x, weight, bias)
     image = x.reshape(len(x), -1, 1, x.shape[-1]).movedim(-1, 1)
-    y = F.conv2d(image, weight[:, :, None, None], bias, groups=groups)
+    # Dilation means nothing here, but without it torch leaves oneDNN when it has one thread.
+    dilation = 2 if x.is_cpu else 1
+    y = F.conv2d(image, weight[:, :, None, None], bias, dilation=dilation, groups=groups)
     return y.movedim(1, -1).reshape(*x.shape[:-1], -1)
+
+
+def matrix_products(a: Tensor, b: Tensor) -> Tensor:
+    """`a @ b` for equal stacks of matrices, without gradients, and likewise in oneDNN."""
+    if not (a.is_cpu and a.dtype == torch.float32 and torch.backends.mkldnn.is_available()):
+        return a @ b
+    pairs = zip(a.flatten(end_dim=-3), b.flatten(end_dim=-3), strict=True)
+    products = [torch.ops.mkldnn._linear_pointwise(x, y.T, None, "none", [], "") for x, y in pairs]
+    return torch.stack(products).unflatten(0, a.shape[:-2])
 
 
 def depthwise(x: Tensor, kernel: Tensor, axis: int, dilation: int = 1) -> Tensor:
@@ -64,22 +75,20 @@ def depthwise(x: Tensor, kernel: Tensor, axis: int, dilation: int = 1) -> Tensor
     tall = x.reshape(x.shape[:axis].numel(), x.shape[axis], -1, x.shape[-1])
     if x.is_cpu:
         return _CpuDepthwise.apply(tall, kernel, dilation).reshape(x.shape)
-    convolve = _as_banded_product if x.shape[axis] <= LONGEST_BANDED else _along_height
-    return convolve(tall, kernel, dilation).reshape(x.shape)
+    return _along_height(tall, _in_blocks(kernel), dilation).reshape(x.shape)
 
 
-def _as_banded_product(x: Tensor, kernel: Tensor, dilation: int) -> Tensor:
-    """A matrix for each channel. Tensor cores make that faster than cuDNN's depthwise kernels."""
-    places, taps = (torch.arange(n, device=x.device) for n in (x.shape[1], kernel.shape[1]))
-    bands = places[:, None] - places == (taps[:, None, None] - len(taps) // 2) * dilation
-    matrices = (kernel @ bands.flatten(1).to(kernel.dtype)).unflatten(1, bands.shape[1:])
-    return torch.einsum("gswc,cst->gtwc", x, matrices)
+def _in_blocks(kernel: Tensor) -> Tensor:
+    """As diagonal blocks, which tensor cores run far faster than cuDNN's depthwise kernels."""
+    width = max(w for w in range(1, WIDEST_BLOCK + 1) if len(kernel) % w == 0)
+    diagonals = torch.eye(width, device=kernel.device).repeat(len(kernel) // width, 1)
+    return diagonals[:, :, None] * kernel[:, None]
 
 
-def _along_height(x: Tensor, kernel: Tensor, dilation: int) -> Tensor:
-    padding = (kernel.shape[1] // 2 * dilation, 0)
-    weight = kernel[:, None, :, None]
-    y = F.conv2d(x.movedim(-1, 1), weight, None, 1, padding, (dilation, 1), groups=len(kernel))
+def _along_height(x: Tensor, weight: Tensor, dilation: int) -> Tensor:
+    """`weight` is channels x channels in a group x taps."""
+    padding, groups = (weight.shape[2] // 2 * dilation, 0), len(weight) // weight.shape[1]
+    y = F.conv2d(x.movedim(-1, 1), weight[..., None], None, 1, padding, (dilation, 1), groups)
     return y.movedim(1, -1)
 
 
@@ -90,7 +99,7 @@ class _CpuDepthwise(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, kernel: Tensor, dilation: int) -> Tensor:
         ctx.save_for_backward(x, kernel)
         ctx.dilation = dilation
-        return _along_height(x, kernel, dilation)
+        return _along_height(x, kernel[:, None], dilation)
 
     @staticmethod
     def backward(ctx: Any, y_grad: Tensor) -> tuple[Tensor, Tensor, None]:
@@ -107,4 +116,4 @@ class _CpuDepthwise(torch.autograd.Function):
                     kernel_grad[tap] += (seen * grads.narrow(1, max(-shift, 0), overlap)).sum(
                         (0, 1, 2)
                     )
-        return _along_height(y_grad, kernel.flip(1), ctx.dilation), kernel_grad.T, None
+        return _along_height(y_grad, kernel.flip(1)[:, None], ctx.dilation), kernel_grad.T, None

@@ -5,6 +5,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any, Literal
@@ -46,7 +47,7 @@ def export_features(
             raise SettingsError(f"{store.location} is already {spec.pooling}-pooled in part")
         spec = replace(spec, grid=1, pooling=pooling or spec.pooling)
     index = {"layout": layout, "stride": spec.stride, "window": spec.burst_frames, "fps": spec.fps}
-    clips = {
+    clips: dict[str, Any] = {
         name: {
             "id": id_,
             "fingerprint": store.ledger.fingerprint(id_),
@@ -56,11 +57,14 @@ def export_features(
     }
     # First, so that an interrupted export can be repeated and is never imported as whole.
     write_json(folder / INDEX, {**index, "spec": spec.as_dict(), "clips": clips})
-    for name, id_ in zip(clips, store.ids, strict=True):
-        maps = store.features(id_).astype(np.float32)
-        vectors = maps.max(axis=(1, 2)) if spec.pooling == "max" else maps.mean(axis=(1, 2))
+
+    def write(name: str) -> None:
+        vectors = _pool_space(store.features(clips[name]["id"]), spec.pooling)
         with replacing(folder / name) as partial, partial.open("wb") as file:
             np.save(file, np.ascontiguousarray(vectors if layout == "TxC" else vectors.T))
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(write, clips))
     return len(clips)
 
 
@@ -111,6 +115,15 @@ def import_features(
             times = listed[name]["times"] if index else step_seconds * np.arange(shapes[name][0])
             writer.write(slot, vectors.astype(np.float16)[:, None, None], np.array(times[rows]))
     return len(names)
+
+
+def _pool_space(maps: NDArray[np.float16], pooling: Pooling) -> NDArray[np.float32]:
+    if pooling == "mean":
+        return maps.astype(np.float32).mean(axis=(1, 2))
+    # NumPy is slow on float16. Its bits sort as integers do, but backwards among the negatives.
+    bits = maps.view(np.int16)
+    most = bits.max(axis=(1, 2))
+    return np.where(most >= 0, most, bits.min(axis=(1, 2))).view(np.float16).astype(np.float32)
 
 
 def _file_names(ids: Sequence[str]) -> list[str]:

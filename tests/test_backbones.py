@@ -21,6 +21,7 @@ from extract.embedding import Embedder
 from extract.settings import FeatureSettings
 from stores.clips import Clip
 from stores.errors import SettingsError, WeightsError
+from tests.support.features import cosine
 from tests.support.videos import decode, spec_for
 
 
@@ -51,12 +52,22 @@ def test_i3d_equals_the_golden_features(shared, kinetics_weights):
     np.testing.assert_allclose(stored, golden["mixed_5c"], rtol=1e-3, atol=1e-3)
 
 
-@pytest.mark.gpu
-def test_half_precision_keeps_the_golden_features(shared, kinetics_weights):
+@pytest.mark.parametrize(
+    ("device", "fast", "least"),
+    [("cpu", True, 0.995), pytest.param("cuda", False, 0.9999, marks=pytest.mark.gpu)],
+)
+def test_low_precision_keeps_the_golden_features(shared, kinetics_weights, device, fast, least):
     golden = np.load(shared / "weights/i3d_golden.npz")
-    found = embedder("cuda", weights=kinetics_weights)([golden["frames"]]).astype(float).ravel()
-    wanted = golden["mixed_5c"].ravel()
-    assert found @ wanted / np.linalg.norm(found) / np.linalg.norm(wanted) > 0.9999
+    found = embedder(device, weights=kinetics_weights, fast=fast)([golden["frames"]])
+    assert cosine(found, golden["mixed_5c"]) > least
+
+
+@pytest.mark.parametrize("backbone", ["timm/vgg16.tv_in1k", "i3d-r50-imagenet"])
+def test_fast_keeps_other_backbones_features(shared, backbone):
+    frames = np.load(shared / "weights/i3d_golden.npz")["frames"][:, ::2, ::2]
+    exact, fast = (embedder(backbone=backbone, size=112, fast=fast) for fast in (False, True))
+    bursts = [frames[: exact.spec.burst_frames]]
+    assert cosine(*(e(bursts).astype(float).mean(axis=(1, 2)) for e in (exact, fast))) > 0.99
 
 
 @pytest.mark.parametrize(
@@ -78,7 +89,7 @@ def test_i3d_names_the_kinetics_clips(shared, kinetics_weights, video, name):
     ("device", "tolerance"), [("cpu", 1e-4), pytest.param("cuda", 3e-3, marks=pytest.mark.gpu)]
 )
 @pytest.mark.parametrize(
-    "shape", [(8, 64, 64), (8, 90, 90), (1, 33, 33), (9, 75, 50), (16, 100, 100)]
+    "shape", [(8, 64, 64), (8, 90, 90), (8, 118, 230), (1, 33, 33), (9, 75, 50), (16, 100, 100)]
 )
 def test_the_tuned_i3d_equals_the_plain_one_at_any_size(seeded_weights, shape, device, tolerance):
     plain, bursts = plain_i3d(seeded_weights), torch.randn(2, 3, *shape)
@@ -88,7 +99,7 @@ def test_the_tuned_i3d_equals_the_plain_one_at_any_size(seeded_weights, shape, d
 
 
 @pytest.mark.parametrize("side", [32, 34, 38])
-def test_the_forms_that_only_a_gpu_takes_are_right(seeded_weights, side):
+def test_the_flat_stem_and_the_gpus_pools_are_right(seeded_weights, side):
     plain, bursts = plain_i3d(seeded_weights), torch.randn(2, 3, 8, side, side)
     flat = tune(plain)[0].flat(bursts)
     assert relative_error(flat, plain[0](bursts)) < 1e-5

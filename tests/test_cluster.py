@@ -16,6 +16,7 @@ from tests.support.jobs import (
     descendants,
     finished,
     kill_all,
+    own_scheduler,
     running,
     wait_until,
     written,
@@ -81,19 +82,8 @@ def test_a_harmed_job_resumes_to_the_serial_store(job, tmp_path, longact, where,
 def test_a_running_scheduler_with_an_unreachable_store_a_good_one_and_a_kill(
     job, tmp_path, longact
 ):
-    (arguments, serial), address = job, tmp_path / "scheduler.json"
-    quiet = [
-        "--host=127.0.0.1",
-        "--no-dashboard",
-        "--dashboard-address=127.0.0.1:0",
-        f"--scheduler-file={address}",
-    ]
-    with (
-        running("-m", "distributed.cli.dask_scheduler", "--port=0", *quiet) as scheduler,
-        running("-m", "distributed.cli.dask_worker", "--nthreads=2", *quiet, cwd=tmp_path),
-    ):
-        wait_until(lambda: address.exists() and address.read_text().endswith("}"))
-        option = f"--scheduler={json.loads(address.read_text())['address']}"
+    arguments, serial = job
+    with own_scheduler(tmp_path, cwd=tmp_path) as (scheduler, option):
         errors = longact(*arguments("memory://only-here.zarr"), option, status=1).stderr
         assert "cannot do this extraction" in errors and "no such store" in errors
         longact(*arguments(tmp_path / "s.zarr"), option)

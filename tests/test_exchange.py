@@ -130,3 +130,11 @@ def test_unusable_arrays_are_named(tmp_path, longact, array, message):
         np.save(tmp_path / f"{name}.npy", content)
     errors = longact("import", tmp_path, tmp_path / "s.zarr", "--layout=TxC", status=1).stderr
     assert "odd.npy" in errors and message in errors
+
+
+@pytest.mark.parametrize("pooling", ["max", "mean"])
+def test_space_is_pooled_whatever_the_signs(tmp_path, pooling):
+    maps = np.random.default_rng(0).normal(np.linspace(-4, 4, 16), 1, (5, 3, 3, 16)).astype("f2")
+    export_features(make_store(tmp_path, {"a.mp4": maps}), tmp_path / "out", pooling=pooling)
+    wanted = getattr(maps.astype("f4"), pooling)(axis=(1, 2))
+    np.testing.assert_array_equal(np.load(tmp_path / "out/a.npy"), wanted)

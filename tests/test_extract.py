@@ -21,8 +21,6 @@ from stores.errors import LongactError, VideoError
 from stores.store import FeatureStore
 from tests.support.videos import decode, draw_video, read_straight_through, spec_for
 
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
-
 
 @pytest.fixture
 def small(seeded_weights):
@@ -51,7 +49,6 @@ def embed(clips, network, spec, batch_size=1):
     return {result.clip.id: result for result in results}
 
 
-@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("grid", [None, 1])
 def test_stored_features_are_the_plain_networks_on_the_named_frames(
     tmp_path, seeded_weights, device, grid

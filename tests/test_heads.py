@@ -16,14 +16,12 @@ from tests.support.features import make_actions, make_routines
 
 ORDERLESS = {"pooling", "actionvlad"}
 TEN_CLASSES = Task("single-label", {"label": list("0123456789")}, ClassList())
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
 
 def small(name):
     return {"nodes": 36} if name.startswith("videograph") else {}
 
 
-@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("name", [name for name in HEADS.names() if name != "states"])
 def test_heads_see_order_or_are_blind_to_it(tmp_path, name, device):
     data = make_routines(tmp_path, per_class=20, channels=40)

@@ -19,7 +19,6 @@ from tests.support.features import ORDERS, event_features, make_routines, make_s
 
 SMALL = {"nodes": 12, "hidden": 32}
 BRIEF = SMALL | {"epochs": 4}
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +40,6 @@ def rows_of(path):
         return list(csv.DictReader(file))
 
 
-@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(
     "settings",
     [{}, {"node_init": "sobol"}, {"node_init": "kmeans"}, {"grid": 2}, {"segments": 8}],
@@ -75,7 +73,6 @@ def test_multi_label(tmp_path):
     assert evaluate(tmp_path / "run").metrics["map"] > 0.95
 
 
-@pytest.mark.parametrize("device", DEVICES)
 def test_a_run_is_seeded_and_the_same_when_streamed(routines, tmp_path, device):
     def weights(name, **options):
         return weights_of(
@@ -97,7 +94,6 @@ def test_only_what_fits_stays_in_memory(routines, monkeypatch):
     assert len(reads) == 60 + 50
 
 
-@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("preset", [None, "paper"])
 def test_an_interrupted_run_resumes_to_the_same_weights(
     routines, tmp_path, monkeypatch, preset, device

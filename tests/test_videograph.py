@@ -1,4 +1,5 @@
 import copy
+import itertools
 import subprocess
 import sys
 
@@ -7,7 +8,7 @@ import torch
 from torch.nn import functional as F
 
 from heads.base import pool_space
-from heads.convolutions import _as_banded_product, depthwise, pointwise
+from heads.convolutions import _along_height, _in_blocks, depthwise, matrix_products, pointwise
 from heads.tasks import Task
 from heads.videograph import factorised
 from heads.videograph.model import VideoGraph, VideoGraphSettings
@@ -15,7 +16,6 @@ from stores.classes import ClassList
 from tests.support.literal import literal_videograph
 
 TASK = Task("single-label", {"label": ["a", "b", "c"]}, ClassList())
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
 
 def perturbed_head(segments, features=6, **settings):
@@ -29,7 +29,6 @@ def perturbed_head(segments, features=6, **settings):
     return head
 
 
-@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("tile", [1 << 21, 500])
 @pytest.mark.parametrize(
     ("segments", "settings"),
@@ -101,12 +100,28 @@ def test_depthwise_gradients_match_finite_differences(axis, taps, dilation):
     assert torch.autograd.gradcheck(lambda x, k: depthwise(x, k, axis, dilation), (x, kernel))
 
 
-@pytest.mark.parametrize(("taps", "dilation"), [(7, 1), (3, 2)])
-def test_the_gpus_banded_product_is_the_same_convolution(taps, dilation):
-    x, kernel = torch.randn(2, 9, 4, 3), torch.randn(3, taps)
+@pytest.mark.parametrize(("channels", "taps", "dilation"), [(128, 7, 1), (80, 3, 2), (67, 3, 1)])
+def test_the_gpus_diagonal_blocks_are_the_same_convolution(channels, taps, dilation):
+    x, kernel = torch.randn(2, 9, 4, channels), torch.randn(channels, taps)
     torch.testing.assert_close(
-        _as_banded_product(x, kernel, dilation), depthwise(x, kernel, 1, dilation)
+        _along_height(x, _in_blocks(kernel), dilation), depthwise(x, kernel, 1, dilation)
     )
+
+
+@pytest.mark.parametrize("sizes", [(5, 7, 3), (1, 8, 40), (33, 1, 1)])
+def test_matrix_products_are_torchs_in_any_layout(sizes):
+    a, b = torch.randn(2, 3, *sizes[:2]), torch.randn(2, 3, *sizes[1:])
+    for x, y in itertools.product(*((t, t.mT.contiguous().mT) for t in (a, b))):
+        torch.testing.assert_close(matrix_products(x, y), a @ b)
+
+
+def test_float32_gradients_follow_float64s():
+    single = perturbed_head(20, nodes=13, channels=4).eval()
+    double, x = copy.deepcopy(single).double(), torch.rand(4, 20, 1, 1, 6)
+    single(x)["label"].sum().backward()
+    literal_videograph(double, x.double())["label"].sum().backward()
+    for found, wanted in zip(single.parameters(), double.parameters(), strict=True):
+        torch.testing.assert_close(found.grad, wanted.grad.float(), rtol=1e-3, atol=1e-5)
 
 
 def test_pointwise_is_a_linear_layer():

@@ -4,6 +4,8 @@ Each burst is scaled by its own range, so nothing is calibrated, nothing saturat
 features do not depend on the rest of its batch.
 """
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -29,21 +31,23 @@ class Int8:
             whole, steps, 1.0, 0, *self._geometry, [1, *x.shape[1:]]
         )
         self._weights = packed, steps, torch.zeros(len(steps), dtype=torch.long), conv.bias.float()
-        self._relu, self._layout = conv.relu, conv.layout
+        self._conv = conv
 
     def __call__(self, x: Tensor) -> Tensor:
         if len(x) > 1:
             return torch.cat([self(burst) for burst in x.split(1)])
-        x = x.contiguous(memory_format=self._layout)
+        x = x.contiguous(memory_format=self._conv.layout)
         least, most = map(float, x.movedim(1, -1).aminmax())
         least, most = min(least, 0), max(most, 0)
         step = (most - least) / 254 or 1.0
+        if not math.isfinite(step):
+            return FusedConv.forward(self._conv, x)
         zero = round(-least / step)
         whole = torch.add(torch.tensor(zero + 0.5), x, alpha=1 / step).to(torch.uint8)
         y = torch.ops.onednn.qconv_pointwise(
             whole, step, zero, *self._weights, *self._geometry, 1.0, 0, x.dtype, "none", [], ""
         )
-        if self._relu:
+        if self._conv.relu:
             ordered_bits(y).relu_()
         return y
 

@@ -37,7 +37,7 @@ class Winograd:
 
     def __init__(self, conv: FusedConv, _: Tensor) -> None:
         self._conv = conv
-        outputs, inputs, *_steps, taps, _taps = conv.weight.shape
+        (outputs, inputs), taps = conv.weight.shape[:2], conv.weight.shape[-1]
         span = TILE + taps - 1
         self._of_input = _as_tuples(np.linalg.inv(_evaluation(span, span)).T)
         self._to_output = _as_tuples(_evaluation(TILE, span).T)
@@ -58,7 +58,9 @@ class Winograd:
         axes = zip(x.shape[2:], conv.padding, conv.weight.shape[2:], strict=True)
         *steps, height, width = (size + 2 * pad - taps + 1 for size, pad, taps in axes)
         y = x.new_empty(len(x), *steps, height, width, len(conv.weight))
-        maps, into = (t.flatten(end_dim=-4).contiguous().numpy() for t in (x.movedim(1, -1), y))
+        maps, into = (
+            t.flatten(end_dim=-4).detach().contiguous().numpy() for t in (x.movedim(1, -1), y)
+        )
         above, left = conv.padding[-2:]
         floor = np.float32(0 if conv.relu else -math.inf)
         rows, columns = math.ceil(height / TILE), math.ceil(width / TILE)

@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from heads.convolutions import pointwise
+from heads.convolutions import matrix_products, pointwise
 from heads.videograph.layers import KERNEL, GraphEmbedding, pool_window
 
 # Elements of U in existence at a time: what fits a CPU's cache, and what keeps a GPU busy.
@@ -96,7 +96,7 @@ class _WindowMax(torch.autograd.Function):
         winners = torch.empty_like(pooled, dtype=torch.uint8)
         for nodes, rows in _tiles(patches, kernels):
             tile = patches[nodes, :, :, rows]
-            product = tile.flatten(2, 3) @ kernels[nodes]
+            product = matrix_products(tile.flatten(2, 3), kernels[nodes])
             best, member = _max_of_members(product.view(len(tile), tile.shape[1:3].numel(), -1))
             shape = (len(tile), tile.shape[3], -1)
             pooled[rows, nodes] = best.view(shape).transpose(0, 1)
@@ -118,8 +118,9 @@ class _WindowMax(torch.autograd.Function):
             product_grad = spread.scatter_(1, member, grad).view(
                 *tile.shape[:2], -1, grad.shape[-1]
             )
-            patches_grad[nodes, :, :, rows] = (product_grad @ kernels[nodes].mT).view(tile.shape)
-            kernels_grad[nodes] += tile.flatten(2, 3).mT @ product_grad
+            tile_grad = matrix_products(product_grad, kernels[nodes].mT)
+            patches_grad[nodes, :, :, rows] = tile_grad.view(tile.shape)
+            kernels_grad[nodes] += matrix_products(tile.flatten(2, 3).mT, product_grad)
         return patches_grad, kernels_grad
 
 

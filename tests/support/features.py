@@ -10,6 +10,11 @@ from tests.support.videos import spec_for
 ORDERS = {"abcd": (0, 1, 2, 3), "dcba": (3, 2, 1, 0), "bdac": (1, 3, 0, 2), "cadb": (2, 0, 3, 1)}
 
 
+def cosine(a, b):
+    a, b = (np.ravel(x).astype(float) for x in (a, b))
+    return a @ b / np.linalg.norm(a) / np.linalg.norm(b)
+
+
 def make_store(folder, features, name="features.zarr", **spec):
     """A store of `features` by id. Each id names a small file that stands in for its video."""
     clips = [Clip(id_, folder / id_) for id_ in features]

@@ -1,5 +1,6 @@
 """Real extraction processes, and ways to harm them."""
 
+import json
 import signal
 import subprocess
 import sys
@@ -44,6 +45,21 @@ def running(*command, **options):
     finally:
         kill_all(process)
         process.communicate()
+
+
+@contextmanager
+def own_scheduler(folder, **worker_options):
+    """A scheduler and a worker on loopback. Gives the first, and the option that names it."""
+    address = folder / "scheduler.json"
+    address.unlink(missing_ok=True)
+    quiet = ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
+    quiet += [f"--scheduler-file={address}"]
+    with (
+        running("-m", "distributed.cli.dask_scheduler", "--port=0", *quiet) as scheduler,
+        running("-m", "distributed.cli.dask_worker", "--nthreads=2", *quiet, **worker_options),
+    ):
+        wait_until(lambda: address.exists() and address.read_text().endswith("}"))
+        yield scheduler, f"--scheduler={json.loads(address.read_text())['address']}"
 
 
 def kill_all(process):

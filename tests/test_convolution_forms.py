@@ -1,0 +1,96 @@
+"""The cheaper forms of a convolution, against torch's own in float64."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from extract.backbones.fusing import TunedConv
+from extract.backbones.integers import Int8, ordered_bits
+from extract.backbones.winograd import Winograd
+
+needs_bfloat16 = pytest.mark.skipif(
+    not torch.cpu._is_avx512_bf16_supported(), reason="--fast keeps float32 on this processor"
+)
+
+
+def conv_of(kernel, stride=1, padding=1, relu=True, channels=(64, 32)):
+    torch.manual_seed(0)
+    weight, bias = torch.randn(*channels, *kernel), torch.randn(channels[0])
+    return TunedConv(weight, bias, (stride,) * len(kernel), (padding,) * len(kernel), relu=relu)
+
+
+def error(found, conv, x):
+    convolve = torch.conv2d if x.ndim == 4 else torch.conv3d
+    wanted = convolve(
+        x.double(), conv.weight.double(), conv.bias.double(), conv.stride, conv.padding
+    )
+    wanted = wanted.relu() if conv.relu else wanted
+    assert found.shape == wanted.shape
+    return (found - wanted).abs().max() / wanted.abs().max()
+
+
+@given(
+    kernel=st.sampled_from([(3, 3), (4, 4), (1, 3, 3), (3, 3, 3)]),
+    padding=st.integers(0, 2),
+    relu=st.booleans(),
+    batch=st.integers(1, 2),
+    shape=st.tuples(st.integers(3, 4), st.integers(28, 70), st.integers(28, 33)),
+)
+def test_winograd_is_the_convolution_at_any_size(kernel, padding, relu, batch, shape):
+    conv, x = conv_of(kernel, 1, padding, relu), torch.randn(batch, 32, *shape[-len(kernel) :])
+    assert Winograd.pays(conv, x)
+    assert error(conv(x), conv, x) < 2e-5
+
+
+def test_winograd_runs_where_its_compiled_code_cannot_be_kept(tmp_path):
+    program = """
+from tests.test_convolution_forms import conv_of, error, torch
+conv, x = conv_of((3, 3)), torch.randn(1, 32, 28, 28)
+assert error(conv(x), conv, x) < 2e-5
+from extract.backbones.tiles import to_points
+assert to_points.stats.cache_path is None
+"""
+    (tmp_path / "file").touch()
+    nowhere = {
+        "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
+        "NUMBA_CACHE_DIR": str(tmp_path / "file/folder"),
+    }
+    subprocess.run([sys.executable, "-c", program], env=os.environ | nowhere, check=True)
+
+
+@needs_bfloat16
+@pytest.mark.parametrize("relu", [True, False])
+@pytest.mark.parametrize(
+    "values", [torch.rand, torch.randn, torch.zeros, lambda *s: -torch.rand(*s)]
+)
+@pytest.mark.parametrize(("kernel", "stride"), [((3, 3), 1), ((3, 3, 3), 1), ((7, 7, 7), 2)])
+def test_integers_are_near_the_convolution(kernel, stride, values, relu):
+    conv = conv_of(kernel, stride, 1, relu, channels=(128, 8)).bfloat16()
+    x = values(2, 8, *(9, 12, 11)[-len(kernel) :]).bfloat16()
+    assert Int8.pays(conv, x)
+    assert error(conv(x), conv, x) < 0.03
+
+
+@needs_bfloat16
+def test_a_burst_in_integers_does_not_depend_on_its_batch():
+    conv, x = conv_of((3, 3, 3)).bfloat16(), torch.rand(2, 32, 4, 9, 9).bfloat16()
+    x[1] *= 1000
+    assert torch.equal(conv(x)[:1], conv(x[:1]))
+
+
+@needs_bfloat16
+def test_integers_do_not_hide_an_overflow():
+    conv, x = conv_of((3, 3, 3), relu=False).bfloat16(), torch.rand(1, 32, 4, 9, 9).bfloat16()
+    x[0, 0, 0, 0, 0] = torch.inf
+    assert not conv(x).isfinite().all()
+
+
+def test_bits_give_the_maximum_with_anything_not_negative():
+    a, b = torch.randn(2, 1000).bfloat16()
+    found = torch.maximum(ordered_bits(a), ordered_bits(b.relu())).view(torch.bfloat16)
+    assert torch.equal(found, torch.maximum(a, b.relu()))
