@@ -11,10 +11,11 @@ from heads.training import train
 from stores.clips import Clip
 from stores.creation import open_writer
 from stores.errors import StoreError
+from stores.exchange import export_features
 from stores.store import FeatureStore
 from stores.tables import write_table
 from stores.writer import StoreWriter
-from tests.support.features import ORDERS, event_features, make_routines
+from tests.support.features import ORDERS, event_features, make_routines, make_store
 from tests.support.videos import draw_video, spec_for
 
 
