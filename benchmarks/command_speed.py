@@ -48,7 +48,7 @@ def others():
         ):
             taken = seconds(partial(longact, *command))
             print(f"{command[0]}, {count} clips: {taken:.1f} s", flush=True)
-        shutil.rmtree(out("exported"))
+        shutil.rmtree(manifest.parent)
 
 
 if __name__ == "__main__":

@@ -28,6 +28,7 @@ def race(sides, against, rounds):
     store = FeatureStore(STORE)
     cosines = [cosine(store.features(id_), np.load(PEER_OUT / f"{id_}.npy")) for id_ in store.ids]
     print(f"  cosine with the peer's: median {np.median(cosines):.4f}, least {min(cosines):.4f}")
+    assert np.median(cosines) > 0.99
     theirs = sum((PEER_OUT / f"{id_}.npy").stat().st_size for id_ in store.ids)
     mine = store.describe()["bytes_on_disk"]
     print(f"  {mine / 1e6:.1f} MB against {theirs / 1e6:.1f} MB of .npy, {theirs / mine:.2f}x")

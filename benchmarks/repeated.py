@@ -28,6 +28,6 @@ def repeated_clip(count):
         slots = list(writer.plan(read_clips(manifest)).todo.values())
         for key in ("features/c.{}.0.0.0.0", "times/c.{}.0"):
             for slot in slots:
-                (store / key.format(slot.row)).hardlink_to(one / key.format(0))
+                shutil.copyfile(one / key.format(0), store / key.format(slot.row))
         writer.mark_done(slots)
     return manifest

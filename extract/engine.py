@@ -7,7 +7,7 @@ import queue
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from itertools import islice
 from typing import Generic, TypeVar
 
@@ -45,12 +45,19 @@ def embed_clips(
     runners = GPU_RUNNERS if embedder.on_gpu else cores
     deliverers = max(1, cores // 4)
     # Decoders and runners that share a core by time slices spoil each other's caches.
-    core = threading.Semaphore(feeders + runners if embedder.on_gpu else cores)
+    free_cores = threading.Semaphore(feeders + runners if embedder.on_gpu else cores)
     turn_bursts = max(1, TURN_PIXELS // (embedder.spec.burst_frames * embedder.spec.size**2))
     abort = threading.Event()
     waiting = iter(videos)
     bursts: _Channel[Burst] = _Channel(2 * runners * embedder.batch_size, feeders, abort)
     results: _Channel[Result] = _Channel(2 * deliverers, feeders + runners, abort)
+
+    @contextmanager
+    def core() -> Iterator[None]:
+        with free_cores:
+            if abort.is_set():  # or a feeder would start its killed decoder again
+                raise _Aborted
+            yield
 
     def feed(decoder: DecoderProcess) -> None:
         with bursts.sender() as send_burst, results.sender() as send_result:
@@ -65,7 +72,7 @@ def embed_clips(
     def run() -> None:
         with results.sender() as send_result:
             while batch := bursts.take(embedder.batch_size):
-                with core:
+                with core():
                     completed = list(_completed(batch, embedder))
                 for result in completed:
                     send_result(result)
@@ -93,10 +100,12 @@ def embed_clips(
                 decoder.kill()
 
 
-def _in_turns(items: Iterator[T], count: int, core: threading.Semaphore) -> Iterator[T]:
+def _in_turns(
+    items: Iterator[T], count: int, core: Callable[[], AbstractContextManager[None]]
+) -> Iterator[T]:
     """Hold a core while `count` items are made, but not while they are handed on."""
     while True:
-        with core:
+        with core():
             made = list(islice(items, count))
         if not made:
             return

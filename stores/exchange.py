@@ -27,6 +27,8 @@ Layout = Literal["TxC", "CxT"]
 INDEX = "index.json"
 MOST_NAME_BYTES = 200
 ROW_POSITIONS = 64
+# Each is held whole, and an hour at a fixed stride takes most of a gigabyte.
+EXPORTED_AT_ONCE = 4
 
 
 def export_features(
@@ -63,7 +65,7 @@ def export_features(
         with replacing(folder / name) as partial, partial.open("wb") as file:
             np.save(file, np.ascontiguousarray(vectors if layout == "TxC" else vectors.T))
 
-    with ThreadPoolExecutor() as pool:
+    with ThreadPoolExecutor(EXPORTED_AT_ONCE) as pool:
         list(pool.map(write, clips))
     return len(clips)
 
@@ -119,7 +121,7 @@ def import_features(
 
 def _pool_space(maps: NDArray[np.float16], pooling: Pooling) -> NDArray[np.float32]:
     if pooling == "mean":
-        return maps.astype(np.float32).mean(axis=(1, 2))
+        return maps.mean(axis=(1, 2), dtype=np.float32)
     # NumPy is slow on float16. Its bits sort as integers do, but backwards among the negatives.
     bits = maps.view(np.int16)
     most = bits.max(axis=(1, 2))

@@ -52,22 +52,21 @@ def test_i3d_equals_the_golden_features(shared, kinetics_weights):
     np.testing.assert_allclose(stored, golden["mixed_5c"], rtol=1e-3, atol=1e-3)
 
 
-@pytest.mark.parametrize(
-    ("device", "fast", "least"),
-    [("cpu", True, 0.995), pytest.param("cuda", False, 0.9999, marks=pytest.mark.gpu)],
-)
-def test_low_precision_keeps_the_golden_features(shared, kinetics_weights, device, fast, least):
+@pytest.mark.gpu
+def test_half_precision_keeps_the_golden_features(shared, kinetics_weights):
     golden = np.load(shared / "weights/i3d_golden.npz")
-    found = embedder(device, weights=kinetics_weights, fast=fast)([golden["frames"]])
-    assert cosine(found, golden["mixed_5c"]) > least
+    found = embedder("cuda", weights=kinetics_weights)([golden["frames"]])
+    assert cosine(found, golden["mixed_5c"]) > 0.9999
 
 
-@pytest.mark.parametrize("backbone", ["timm/vgg16.tv_in1k", "i3d-r50-imagenet"])
-def test_fast_keeps_other_backbones_features(shared, backbone):
-    frames = np.load(shared / "weights/i3d_golden.npz")["frames"][:, ::2, ::2]
-    exact, fast = (embedder(backbone=backbone, size=112, fast=fast) for fast in (False, True))
-    bursts = [frames[: exact.spec.burst_frames]]
-    assert cosine(*(e(bursts).astype(float).mean(axis=(1, 2)) for e in (exact, fast))) > 0.99
+@pytest.mark.parametrize("backbone", ["i3d", "timm/vgg16.tv_in1k"])
+def test_fast_precision_keeps_the_features_in_any_light(shared, kinetics_weights, backbone):
+    weights = kinetics_weights if backbone == "i3d" else None
+    exact, fast = (embedder(backbone=backbone, weights=weights, fast=f) for f in (False, True))
+    frames = np.load(shared / "weights/i3d_golden.npz")["frames"][: exact.spec.burst_frames]
+    for gain, brightest in [(1, 255), (0.3, 255), (2, 244), (2, 252)]:
+        bursts = [np.minimum(frames * float(gain), brightest).astype(np.uint8)]
+        assert cosine(*(e(bursts).astype(float).mean(axis=(1, 2)) for e in (exact, fast))) > 0.999
 
 
 @pytest.mark.parametrize(

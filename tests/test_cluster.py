@@ -2,8 +2,10 @@
 
 import json
 import signal
+from contextlib import suppress
 
 import fsspec
+import psutil
 import pytest
 
 from pipeline.cluster.place import Place
@@ -55,13 +57,10 @@ def test_a_harmed_job_resumes_to_the_serial_store(job, tmp_path, longact, where,
     with running("-m", "pipeline", *arguments(store), where) as process:
         wait_until(lambda: finished(store) > 4)
         members = [process, *process.children(recursive=True)]
-        listening = [
-            c
-            for p in members
-            if p.is_running()
-            for c in p.net_connections()
-            if c.status == "LISTEN"
-        ]
+        listening = []
+        for member in members:
+            with suppress(psutil.NoSuchProcess):  # decoders come and go with their tasks
+                listening += [c for c in member.net_connections() if c.status == "LISTEN"]
         assert {c.laddr.ip for c in listening} == ({"127.0.0.1"} if "workers" in where else set())
         before_the_harm = written(store)
         if harm == "kill":

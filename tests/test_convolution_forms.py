@@ -6,10 +6,10 @@ import sys
 
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
-from extract.backbones.fusing import TunedConv
+from extract.backbones.inception_tuned import _Conv
 from extract.backbones.integers import Int8, ordered_bits
 from extract.backbones.winograd import Winograd
 
@@ -21,7 +21,7 @@ needs_bfloat16 = pytest.mark.skipif(
 def conv_of(kernel, stride=1, padding=1, relu=True, channels=(64, 32)):
     torch.manual_seed(0)
     weight, bias = torch.randn(*channels, *kernel), torch.randn(channels[0])
-    return TunedConv(weight, bias, (stride,) * len(kernel), (padding,) * len(kernel), relu=relu)
+    return _Conv(weight, bias, (stride,) * len(kernel), (padding,) * len(kernel), relu=relu)
 
 
 def error(found, conv, x):
@@ -74,6 +74,18 @@ def test_integers_are_near_the_convolution(kernel, stride, values, relu):
     x = values(2, 8, *(9, 12, 11)[-len(kernel) :]).bfloat16()
     assert Int8.pays(conv, x)
     assert error(conv(x), conv, x) < 0.03
+
+
+@needs_bfloat16
+@given(st.integers(-1000, 0), st.integers(0, 1000))
+@example(-849, 431)
+def test_integers_hold_any_range_to_half_a_step(least, most):
+    x = torch.linspace(least / 100, most / 100, 32 * 81).view(1, 32, 9, 9).bfloat16()
+    identity = torch.nn.init.dirac_(torch.empty(128, 32, 3, 3))
+    conv = _Conv(identity, None, (1, 1), (1, 1), relu=False).bfloat16()
+    assert Int8.pays(conv, x)
+    half_a_step = (x.max().item() - x.min().item()) / 500
+    torch.testing.assert_close(conv(x)[:, :32], x, rtol=2**-7, atol=half_a_step)
 
 
 @needs_bfloat16

@@ -1,6 +1,7 @@
 import json
 import os
 import signal
+import time
 from contextlib import closing
 
 import av
@@ -195,3 +196,17 @@ def test_a_crashed_or_hung_decoder_fails_one_video(tmp_path, harm, cause):
         with pytest.raises(VideoError, match=cause):
             list(messages)
         assert len(list(decoder.stream(decode_clips, clips, spec, 1))) == 401
+
+
+def test_no_decoder_is_started_again_after_a_failure(tmp_path, monkeypatch):
+    clips = [Clip(str(n), draw_video(tmp_path / f"{n}.mp4", 8)) for n in range(8)]
+    network, starts, start = Brightness(), [], DecoderProcess._start
+    network.register_forward_hook(lambda *_: time.sleep(0.2))  # so the feeder waits for the core
+    monkeypatch.setattr(DecoderProcess, "_start", lambda self: starts.append(start(self)))
+
+    def fail(_):
+        raise LongactError("cannot be delivered")
+
+    with pytest.raises(LongactError, match="cannot be delivered"):
+        embed_clips(clips, Embedder(network, spec_for(segments=1), "cpu", 1), fail, cores=1)
+    assert len(starts) == 1

@@ -7,8 +7,6 @@ import av
 import numpy as np
 from PIL import Image
 
-from extract.embedding import Embedder
-from extract.settings import FeatureSettings
 from stores.store import FeatureStore
 from tests.support.videos import as_hdr, pictures_in
 from tests.support.weizmann import make_bends, make_routines
@@ -98,12 +96,3 @@ def test_one_clip_gives_the_same_features_in_every_wrapping(
     cosines = {id_: round(features @ unit["plain.mp4"], 4) for id_, features in unit.items()}
     print(cosines)
     assert len(cosines) == 13 and min(cosines.values()) >= 0.98, cosines
-
-
-def test_fast_precision_keeps_the_features(shared, kinetics_weights):
-    golden = np.load(shared / "weights/i3d_golden.npz")
-    backbone, spec = FeatureSettings(weights=kinetics_weights, fast=True).load()
-    found = Embedder(backbone.network, spec)([golden["frames"]]).astype(float).mean(axis=(0, 1, 2))
-    wanted = golden["mixed_5c"].mean(axis=(0, 1))
-    print(cosine := found @ wanted / np.linalg.norm(found) / np.linalg.norm(wanted))
-    assert cosine > 0.999

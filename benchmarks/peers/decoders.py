@@ -43,9 +43,12 @@ def with_nvdec(path, choose, short_side=SIZE, threads=1):
 
 
 def with_decord(path, choose, short_side=SIZE, threads=1):
+    import av
     import decord
 
-    height, width = _scaled(*decord.VideoReader(str(path), num_threads=1)[0].shape[:2], short_side)
+    with av.open(str(path)) as container:  # decord would index the whole file to tell its size
+        stream = container.streams.video[0]
+        height, width = _scaled(stream.height, stream.width, short_side)
     reader = decord.VideoReader(str(path), width=width, height=height, num_threads=threads)
     return _centre(torch.from_numpy(reader.get_batch(choose(len(reader))).asnumpy()))
 

@@ -24,7 +24,7 @@ def best_settings(*command, decoders=("decord", "torchcodec", "torchcodec-exact"
     choices = {
         "decoder": [f"--decoder={name}" for name in decoders],
         "layout": [f"--workers={workers} --threads={threads}" for workers, threads in layouts],
-        "batch": [f"--batch={size}" for size in ((32, 8) if on_gpu else (2, 4))],
+        "batch": [f"--batch={size}" for size in ((32, 8) if on_gpu else (2, 1, 4))],
         "memory": ["--channels-last=yes", "--channels-last=no"],
     }
 

@@ -18,11 +18,13 @@ Conv = nn.Conv2d | nn.Conv3d
 class TunedConv(FusedConv):
     """On a CPU, takes a cheaper form where one pays for the input's shape and precision."""
 
+    FORMS: tuple[type[Winograd | Int8], ...] = (Winograd,)
+
     def forward(self, x: Tensor) -> Tensor:
         if not runs_in_onednn(x):
             return super().forward(x)
         if (key := (x.shape[1:], x.dtype)) not in self._forms:
-            cheaper = (form(self, x) for form in (Winograd, Int8) if form.pays(self, x))
+            cheaper = (form(self, x) for form in self.FORMS if form.pays(self, x))
             self._forms[key] = next(cheaper, super().forward)
         return self._forms[key](x)
 

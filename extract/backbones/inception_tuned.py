@@ -7,7 +7,14 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from extract.backbones.fusing import TunedConv
 from extract.backbones.inception import Mixed, Pool, Unit, same_padding
-from extract.backbones.integers import ordered_bits
+from extract.backbones.integers import Int8, ordered_bits
+from extract.backbones.winograd import Winograd
+
+
+class _Conv(TunedConv):
+    """I3D's features bear integers. ResNet-50's, for one, do not."""
+
+    FORMS = (Winograd, Int8)
 
 
 def tune(plain: nn.Sequential) -> nn.Sequential:
@@ -25,12 +32,12 @@ def _tune_layer(layer: nn.Module) -> nn.Module:
     return _fused(layer)
 
 
-def _fused(*units: Unit) -> TunedConv:
+def _fused(*units: Unit) -> _Conv:
     """Units of stride 1 that read the same input, as one convolution with the norms folded in."""
     convs = [fuse_conv_bn_eval(unit.conv3d, unit.bn) for unit in units]
     weight = torch.cat([conv.weight for conv in convs])
     bias = torch.cat([conv.bias for conv in convs if conv.bias is not None])
-    return TunedConv(weight, bias, (1, 1, 1), (weight.shape[-1] // 2,) * 3)
+    return _Conv(weight, bias, (1, 1, 1), (weight.shape[-1] // 2,) * 3)
 
 
 class _Stem(nn.Module):
@@ -39,7 +46,7 @@ class _Stem(nn.Module):
     def __init__(self, unit: Unit) -> None:
         super().__init__()
         conv = fuse_conv_bn_eval(unit.conv3d, unit.bn)
-        self.conv = TunedConv(conv.weight, conv.bias, conv.stride, (2, 2, 2))
+        self.conv = _Conv(conv.weight, conv.bias, conv.stride, (2, 2, 2))
         self.flat = _FlatStem(self.conv)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -58,14 +65,14 @@ class _FlatStem(nn.Module):
 
     FRAMES = 8
 
-    def __init__(self, stem: TunedConv) -> None:
+    def __init__(self, stem: _Conv) -> None:
         super().__init__()
         # An eighth, zero tap along each axis; time is padded further, to slide over the frames.
         padded = F.pad(stem.weight, (0, 1, 0, 1, self.FRAMES, self.FRAMES))
         firsts = [self.FRAMES + 2 - 2 * step for step in range(self.FRAMES // 2)]
         by_step = torch.cat([padded[:, :, first : first + self.FRAMES] for first in firsts])
         weight = self._patches_as_channels(by_step)
-        self.conv = TunedConv(weight, stem.bias.repeat(len(firsts)), (1, 1), (0, 0))
+        self.conv = _Conv(weight, stem.bias.repeat(len(firsts)), (1, 1), (0, 0))
 
     def fits(self, x: Tensor) -> bool:
         return x.shape[2] == self.FRAMES and x.shape[3] % 2 == x.shape[4] % 2 == 0

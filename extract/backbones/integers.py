@@ -11,16 +11,16 @@ from torch import Tensor
 
 from extract.backbones.convolution import FusedConv
 
-# With fewer products for each input, converting it costs as much as is saved.
-LEAST_PRODUCTS = 1024
+# For each input channel. With fewer, converting the input costs as much as is saved.
+LEAST_WEIGHTS = 1024
 
 
 class Int8:
     @staticmethod
     def pays(conv: FusedConv, x: Tensor) -> bool:
         """Only `--fast` computes in bfloat16, and every processor that does has VNNI."""
-        products = conv.weight.numel() / x.shape[1]
-        return x.dtype == torch.bfloat16 and conv.groups == 1 and products >= LEAST_PRODUCTS
+        weights = conv.weight.numel() / x.shape[1]
+        return x.dtype == torch.bfloat16 and conv.groups == 1 and weights >= LEAST_WEIGHTS
 
     def __init__(self, conv: FusedConv, x: Tensor) -> None:
         weight = conv.weight.float().contiguous()
@@ -43,7 +43,11 @@ class Int8:
         if not math.isfinite(step):
             return FusedConv.forward(self._conv, x)
         zero = round(-least / step)
-        whole = torch.add(torch.tensor(zero + 0.5), x, alpha=1 / step).to(torch.uint8)
+        # In bfloat16, the largest value could round up to 256 and wrap.
+        scaled = x.float()
+        whole = torch.add(torch.tensor(zero + 0.5), scaled, alpha=1 / step, out=scaled).to(
+            torch.uint8
+        )
         y = torch.ops.onednn.qconv_pointwise(
             whole, step, zero, *self._weights, *self._geometry, 1.0, 0, x.dtype, "none", [], ""
         )
