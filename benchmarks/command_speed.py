@@ -31,7 +31,7 @@ def predict(rounds):
     arguments = "predict", run, video, "--weights", I3D_WEIGHTS
     settings = best_settings(*arguments)
     sides = {"predict, cold": partial(longact, *arguments)}
-    compare(sides, partial(peer, settings, *arguments), rounds)
+    compare(sides, {"the tuned peer": partial(peer, settings, *arguments)}, rounds)
 
 
 def others():

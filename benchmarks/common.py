@@ -50,16 +50,17 @@ def seconds(work):
     return time.perf_counter() - start
 
 
-def compare(sides, peer, rounds=3):
-    """Time each named side and the peer in turn, so that a drift of the machine hits them all."""
-    *ours, theirs = np.array(
-        [[seconds(w) for w in (*sides.values(), peer)] for _ in range(rounds)]
+def compare(sides, peers, rounds=3):
+    """Time each named side and peer in turn, so that a drift of the machine hits them all."""
+    taken = np.array(
+        [[seconds(w) for w in (*sides.values(), *peers.values())] for _ in range(rounds)]
     ).T
-    for title, mine in zip(sides, ours, strict=True):
-        least, median, most = np.quantile(theirs / mine, [0, 0.5, 1])
-        times = f"longact {np.median(mine):.4g} s, peer {np.median(theirs):.4g} s"
-        print(f"{title}: {times}, {median:.2f}x ({least:.2f} to {most:.2f})", flush=True)
-    return np.median(ours[0])
+    for name, theirs in zip(peers, taken[len(sides) :], strict=True):
+        for title, mine in zip(sides, taken, strict=False):
+            least, median, most = np.quantile(theirs / mine, [0, 0.5, 1])
+            times = f"longact {np.median(mine):.4g} s, {name} {np.median(theirs):.4g} s"
+            print(f"{title}: {times}, {median:.2f}x ({least:.2f} to {most:.2f})", flush=True)
+    return np.median(taken[0])
 
 
 def command_for(*tasks):

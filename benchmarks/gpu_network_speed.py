@@ -26,7 +26,8 @@ def main():
             eager(batch.movedim(-1, 1).contiguous() / 127.5 - 1)
 
     ours(), peer()
-    print(f"{BURSTS / compare({f'{BURSTS} bursts': ours}, peer):.0f} bursts a second")
+    taken = compare({f"{BURSTS} bursts": ours}, {"eager": peer})
+    print(f"{BURSTS / taken:.0f} bursts a second")
 
 
 if __name__ == "__main__":

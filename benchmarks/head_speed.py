@@ -56,7 +56,7 @@ def step(rounds):
     literal = stepper(LiteralVideoGraph, literal_clips)
     print(f"literal, {literal_clips} at once: {peak_gigabytes(literal):.2f} GB")
     steps = range(clips // literal_clips)
-    compare({f"{clips} videos": ours}, lambda: [literal() for _ in steps], rounds)
+    compare({f"{clips} videos": ours}, {"literal": lambda: [literal() for _ in steps]}, rounds)
 
 
 def epoch(rounds):
@@ -85,8 +85,8 @@ def epoch(rounds):
             batch = Batch(torch.from_numpy(features).to(DEVICE), None, {"label": labels[rows]})
             train_step(authors, optimizer, batch, {})
 
-    sides = {"read from the store": ours(0), "kept in memory": ours(MEMORY_GB)}
-    compare({f"{EPOCH_CLIPS} clips, {how}": work for how, work in sides.items()}, peer, rounds)
+    sides = {"an epoch read from the store": ours(0), "an epoch from memory": ours(MEMORY_GB)}
+    compare(sides, {"the authors' form": peer}, rounds)
 
 
 if __name__ == "__main__":

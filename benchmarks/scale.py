@@ -90,7 +90,7 @@ def workers():
         longact("extract", long_videos(20), FOLDER / "s.zarr", "--weights", I3D_WEIGHTS, *options)
 
     long_videos(20)
-    compare({"--workers 2 against in process": partial(extract, "--workers=2")}, extract, rounds=1)
+    compare({"--workers 2": partial(extract, "--workers=2")}, {"in process": extract}, rounds=1)
 
 
 def length():

@@ -52,9 +52,11 @@ def decoding(rounds):
         "PyAV": lambda: open_and_seek_with_pyav(clips),
         "torchcodec": lambda: open_and_seek_with_torchcodec(clips),
     }
-    for name, peer in peers.items():
-        title = f"decoding on one thread, against {name} opening and seeking for each segment"
-        compare({title: lambda: deque(decode_clips(clips, spec), maxlen=0)}, peer, rounds)
+    compare(
+        {"decoding on one thread": lambda: deque(decode_clips(clips, spec), maxlen=0)},
+        peers,
+        rounds,
+    )
 
 
 def epoch(rounds):
@@ -84,8 +86,8 @@ def epoch(rounds):
             features = maps.movedim(1, -1).unflatten(0, (20, 5))
             train_step(head, optimizer, Batch(features, positions, targets), {})
 
-    title = "an epoch streamed from the store, against running VGG in it"
-    compare({title: lambda: trainer.train_epoch(0)}, with_vgg, rounds)
+    title = "an epoch streamed from the store"
+    compare({title: lambda: trainer.train_epoch(0)}, {"running VGG in it": with_vgg}, rounds)
 
 
 if __name__ == "__main__":
