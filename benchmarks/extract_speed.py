@@ -22,8 +22,12 @@ def ours(source, *options):
     longact("extract", source, STORE, *options)
 
 
-def race(sides, peers, rounds):
-    """The last side must give the peer's features."""
+def race(sides, settings, command, rounds):
+    """The last side must give the peer's features. The stock peer keeps torch's memory layout."""
+    peers = {
+        "the stock peer": partial(peer, f"{settings} --channels-last=no", *command),
+        "the tuned peer": partial(peer, settings, *command),
+    }
     compare(sides, peers, rounds)
     store = FeatureStore(STORE)
     cosines = [cosine(store.features(id_), np.load(PEER_OUT / f"{id_}.npy")) for id_ in store.ids]
@@ -34,27 +38,22 @@ def race(sides, peers, rounds):
     print(f"  {mine / 1e6:.1f} MB against {theirs / 1e6:.1f} MB of .npy, {theirs / mine:.2f}x")
 
 
-def race_i3d(title, videos, sample, rounds, *options, also=(), stock=False):
-    """`stock` adds the same peer with PyTorch's own memory layout, as most scripts have it."""
+def race_i3d(title, videos, sample, rounds, *options, also=()):
     options = "--weights", I3D_WEIGHTS, *options
     settings = best_settings("i3d", sample, PEER_OUT, *options)
     sides = {f"{title}, {flag}": partial(ours, videos, *options, flag) for flag in also}
     sides[title] = partial(ours, videos, *options)
-    command = "i3d", videos, PEER_OUT, *options
-    peers = {"the tuned peer": partial(peer, settings, *command)}
-    if stock:
-        peers["the stock peer"] = partial(peer, f"{settings} --channels-last=no", *command)
-    race(sides, peers, rounds)
+    race(sides, settings, ("i3d", videos, PEER_OUT, *options), rounds)
 
 
 def long(rounds):
     title = f"{2 * CORES} videos of 10 minutes, 720p H.264"
-    race_i3d(title, long_videos(2 * CORES), long_videos(CORES), rounds, also=["--fast"], stock=True)
+    race_i3d(title, long_videos(2 * CORES), long_videos(CORES), rounds, also=["--fast"])
 
 
 def hevc(rounds):
     videos = long_videos(CORES, 10, 1080, "hevc")
-    race_i3d(f"{CORES} videos of 10 minutes, 1080p HEVC", videos, videos, rounds, stock=True)
+    race_i3d(f"{CORES} videos of 10 minutes, 1080p HEVC", videos, videos, rounds)
 
 
 def short(rounds):
@@ -74,7 +73,7 @@ def keyframes(rounds):
     settings = best_settings("vgg", segments(4 * CORES), *options, decoders=decoders)
     manifest = segments(100)
     sides = {"VGG on 100 segments": partial(ours, manifest, f"--backbone=timm/{VGG}")}
-    race(sides, {"the tuned peer": partial(peer, settings, "vgg", manifest, *options)}, rounds)
+    race(sides, settings, ("vgg", manifest, *options), rounds)
 
 
 if __name__ == "__main__":
