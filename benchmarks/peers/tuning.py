@@ -1,10 +1,10 @@
 """Running the peer script, and finding its best settings."""
 
 from functools import cache, partial
-from importlib.metadata import version
 
 import joblib
 import torch
+import torchcodec
 
 from benchmarks.common import python, seconds
 
@@ -18,7 +18,7 @@ def peer(settings, *command):
 def best_settings(*command, decoders=("decord", "torchcodec", "torchcodec-exact")):
     """Try each choice in turn on a sample of the work, and keep whatever is faster."""
     cores, on_gpu = joblib.cpu_count(), torch.cuda.is_available()
-    if on_gpu and "+cu" in version("torchcodec"):
+    if on_gpu and "+cu" in torchcodec.__version__:
         decoders = [*decoders, "torchcodec-cuda"]
     layouts = [(cores, 1)] if on_gpu else [(1, cores), (2, cores), (cores, 1)]
     choices = {
