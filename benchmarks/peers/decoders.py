@@ -13,7 +13,7 @@ SIZE = 224
 
 def with_torchcodec(path, choose, short_side=SIZE, threads=1, seek_mode="approximate"):
     from torchcodec.decoders import VideoDecoder
-    from torchcodec.transforms import CenterCrop, Resize
+    from torchcodec.transforms import Resize
 
     header = VideoDecoder(path, seek_mode="approximate").metadata
     decoder = VideoDecoder(
@@ -21,12 +21,9 @@ def with_torchcodec(path, choose, short_side=SIZE, threads=1, seek_mode="approxi
         seek_mode=seek_mode,
         num_ffmpeg_threads=threads,
         dimension_order="NHWC",
-        transforms=[
-            Resize(_scaled(header.height, header.width, short_side)),
-            CenterCrop((SIZE, SIZE)),
-        ],
+        transforms=[Resize(_scaled(header.height, header.width, short_side))],
     )
-    return decoder.get_frames_at(choose(len(decoder))).data
+    return _centre(decoder.get_frames_at(choose(len(decoder))).data)
 
 
 def with_nvdec(path, choose, short_side=SIZE, threads=1):

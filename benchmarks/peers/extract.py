@@ -61,7 +61,7 @@ def burst_frames(count, segments=64, stride=None):
 
 def keyframes_of(start, stop, fps):
     first, end = (int(np.ceil(float(seconds) * fps - 0.02)) for seconds in (start, stop))
-    return np.linspace(first, end - 1, 15).round().astype(int)
+    return first + (np.linspace(0, 1, 15) * (end - 1 - first)).round().astype(int)
 
 
 def i3d_of(tuning, weights, **sampling):
