@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from extract.backbones.base import Backbone, BackboneKind, BackboneRequest
 from extract.backbones.fusing import fuse
-from extract.backbones.weights import UNREADABLE, HubFile
+from extract.backbones.weights import UNREADABLE, HubFile, NoRandomWeights
 from stores.errors import SettingsError, WeightsError
 
 # Three for each of the state head's five sub-segments, so that training has a choice.
@@ -24,6 +24,8 @@ class _FeatureMap(nn.Module):
 
     def forward(self, keyframes: Tensor) -> Tensor:
         features = self.model.forward_features(keyframes[:, :, 0])
+        if not isinstance(features, Tensor):
+            raise SettingsError(f"{type(self.model).__name__} ends in several maps instead of one")
         if features.ndim == 3:
             # Class and register tokens come before the patches.
             side = int((features.shape[1] - getattr(self.model, "num_prefix_tokens", 0)) ** 0.5)
@@ -46,15 +48,19 @@ def _load(request: BackboneRequest) -> Backbone:
     size = request.size or config.input_size[-1]
     options: dict[str, Any] = {"img_size": size} if config.fixed_input_size else {}
     try:
-        model: Any = timm.create_model(
-            name,
-            pretrained=True,
-            pretrained_cfg_overlay={"file": str(weights), "custom_load": False},
-            **options,
-        ).eval()
+        with NoRandomWeights() as creation:
+            model: Any = timm.create_model(
+                name,
+                pretrained=True,
+                pretrained_cfg_overlay={"file": str(weights), "custom_load": False},
+                **options,
+            ).eval()
     except UNREADABLE as error:
         raise WeightsError(f"{weights}: not weights for {name}, or a damaged file") from error
     model.reset_classifier(0)
+    # Some of timm's families take whatever part of a checkpoint fits, even none.
+    if missing := creation.unfilled(model):
+        raise WeightsError(f"{weights}: not weights for {name}: it has no '{missing[0]}'")
     if isinstance(model, timm.models.VGG):
         layers = _vgg_layers(model.features)
         layer = request.choose_layer(list(layers))

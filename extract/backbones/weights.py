@@ -12,7 +12,8 @@ from typing import Any
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
-from torch import nn
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from stores.errors import WeightsError
 
@@ -126,6 +127,27 @@ def assign_weights(network: nn.Module, weights: Mapping[str, Any], path: Path, n
             raise WeightsError(f"{path}: not weights for {name}: it has no '{key}' of {shape}")
     network.load_state_dict(own, assign=True)
     network.eval()
+
+
+class NoRandomWeights(TorchFunctionMode):
+    """Layers made within it wait for a checkpoint. Drawing VGG16's weights takes a second."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._waiting: set[Tensor] = set()
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func in (nn.init.kaiming_uniform_, nn.init.normal_, Tensor.normal_):
+            if isinstance(drawn := args[0] if args else kwargs["tensor"], nn.Parameter):
+                self._waiting.add(drawn)
+                return drawn
+        elif func is Tensor.copy_:
+            self._waiting.discard(args[0])
+        return func(*args, **kwargs)
+
+    def unfilled(self, network: nn.Module) -> list[str]:
+        return [name for name, weight in network.named_parameters() if weight in self._waiting]
 
 
 def _cache() -> Path:
