@@ -101,7 +101,7 @@ def test_the_tuned_i3d_equals_the_plain_one_at_any_size(seeded_weights, shape, d
 def test_the_flat_stem_and_the_gpus_pools_are_right(seeded_weights, side):
     plain, bursts = plain_i3d(seeded_weights), torch.randn(2, 3, 8, side, side)
     flat = tune(plain)[0].flat(bursts)
-    assert relative_error(flat, plain[0](bursts)) < 1e-5
+    assert relative_error(flat, plain[:2](bursts)) < 1e-5
     for x in (flat, flat.contiguous(memory_format=torch.channels_last_3d)):
         for kernel, stride in [(3, 2), (3, 1), (2, 2)]:
             wanted = Pool((1, kernel, kernel), (1, stride, stride))(x)
@@ -167,6 +167,19 @@ def test_other_timm_families_give_a_grid(tmp_path, name, shape):
     assert found.shape == shape
     if name != "tf_efficientnet_b0":  # whose last stage is followed by one more convolution
         assert relative_error(found, wanted) < 1e-4
+
+
+def test_a_family_that_timm_loads_leniently_refuses_other_weights(tmp_path):
+    wrapped = timm.create_model("dla34").state_dict(prefix="backbone.")
+    save_file(wrapped, tmp_path / "model.safetensors")
+    with pytest.raises(WeightsError, match=r"not weights for dla34: it has no 'base_layer\.0"):
+        FeatureSettings(backbone="timm/dla34", weights=tmp_path).load()
+
+
+def test_a_family_without_one_last_map_is_a_wrong_call(tmp_path):
+    save_seeded("crossvit_tiny_240", tmp_path)
+    with pytest.raises(SettingsError, match="several maps"):
+        embedder(backbone="timm/crossvit_tiny_240", weights=tmp_path)
 
 
 @pytest.mark.parametrize("name", ["i3d_r50", "slow_r50", "x3d_s", "x3d_m"])

@@ -3,12 +3,17 @@
 import os
 import subprocess
 import sys
+from copy import deepcopy
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import example, given
 from hypothesis import strategies as st
+from torch import nn
 
+from extract.backbones.fusing import PooledConv, fuse
+from extract.backbones.inception import Pool
 from extract.backbones.inception_tuned import _Conv
 from extract.backbones.integers import Int8, ordered_bits
 from extract.backbones.winograd import Winograd
@@ -39,24 +44,68 @@ def error(found, conv, x):
     padding=st.integers(0, 2),
     relu=st.booleans(),
     batch=st.integers(1, 2),
-    shape=st.tuples(st.integers(3, 4), st.integers(28, 70), st.integers(28, 33)),
+    channels=st.tuples(st.integers(32, 70), st.integers(32, 70)),
+    shape=st.tuples(st.integers(3, 4), st.integers(14, 70), st.integers(14, 33)),
 )
-def test_winograd_is_the_convolution_at_any_size(kernel, padding, relu, batch, shape):
-    conv, x = conv_of(kernel, 1, padding, relu), torch.randn(batch, 32, *shape[-len(kernel) :])
+@example((3, 3, 3), 1, True, 1, (33, 70), (1, 70, 33))
+@example((3, 3, 3), 4, False, 2, (65, 33), (2, 15, 14))
+def test_winograd_is_the_convolution_at_any_size(kernel, padding, relu, batch, channels, shape):
+    conv = conv_of(kernel, 1, padding, relu, channels)
+    x = torch.randn(batch, channels[1], *shape[-len(kernel) :])
     assert Winograd.pays(conv, x)
     assert error(conv(x), conv, x) < 2e-5
 
 
-def test_winograd_runs_where_its_compiled_code_cannot_be_kept(tmp_path):
+@pytest.mark.parametrize("zeros", [np.s_[:, :9], np.s_[:, 20:], np.s_[32:], np.s_[:, :, 0]])
+def test_winograd_passes_over_weights_that_are_zero(zeros):
+    conv, x = conv_of((3, 3, 3)), torch.randn(1, 32, 3, 14, 14)
+    conv.weight[zeros] = 0
+    assert error(conv(x), conv, x) < 2e-5
+
+
+@given(window=st.integers(2, 3), height=st.integers(14, 70), width=st.integers(14, 33))
+@example(3, 30, 28)
+@example(2, 14, 18)
+def test_pooling_as_it_goes_is_pooling_afterwards(window, height, width):
+    conv, x = conv_of((3, 3, 3), channels=(40, 32)), torch.randn(2, 32, 2, height, width)
+    pool = Pool((1, window, window), (1, 2, 2))
+    assert torch.equal(PooledConv(conv, pool, window)(x), pool(conv(x)))
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        [nn.ReLU(), nn.MaxPool2d(2)],
+        [nn.ReLU(), nn.MaxPool2d(2, ceil_mode=True), nn.MaxPool2d(2)],
+        [nn.ReLU(), nn.MaxPool2d(2, padding=1)],
+        [nn.ReLU(), nn.MaxPool2d(2, stride=1)],
+        [nn.MaxPool2d(2)],
+    ],
+)
+@pytest.mark.parametrize("side", [14, 15])
+def test_fusing_keeps_any_pool(after, side):
+    plain, x = nn.Sequential(nn.Conv2d(32, 32, 3, padding=1), *after), torch.randn(1, 32, 14, side)
+    torch.testing.assert_close(fuse(deepcopy(plain))(x), plain(x))
+
+
+@pytest.mark.parametrize("window", [1, 2])
+def test_winograd_does_not_hide_an_overflow(window):
+    conv, x = conv_of((3, 3)), torch.randn(1, 32, 14, 14)
+    x[0, 0, 5, 5] = torch.nan
+    assert Winograd(conv, x)(x, window)[0, :, 5 // window, 5 // window].isnan().all()
+
+
+def test_winograd_runs_on_a_plain_processor_and_with_nowhere_to_keep_its_code(tmp_path):
     program = """
 from tests.test_convolution_forms import conv_of, error, torch
-conv, x = conv_of((3, 3)), torch.randn(1, 32, 28, 28)
+conv, x = conv_of((4, 4), channels=(40, 33)), torch.randn(1, 33, 28, 28)
 assert error(conv(x), conv, x) < 2e-5
-from extract.backbones.tiles import to_points
-assert to_points.stats.cache_path is None
+from extract.backbones.tiles import LANES, convolve
+assert (LANES, convolve.stats.cache_path) == (16, None)
 """
     (tmp_path / "file").touch()
     nowhere = {
+        "NUMBA_CPU_NAME": "generic",
         "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
         "NUMBA_CACHE_DIR": str(tmp_path / "file/folder"),
     }

@@ -21,31 +21,53 @@ class TunedConv(FusedConv):
     FORMS: tuple[type[Winograd | Int8], ...] = (Winograd,)
 
     def forward(self, x: Tensor) -> Tensor:
+        return self.form_for(x)(x)
+
+    def form_for(self, x: Tensor) -> Callable[[Tensor], Tensor]:
         if not runs_in_onednn(x):
-            return super().forward(x)
+            return super().forward
         if (key := (x.shape[1:], x.dtype)) not in self._forms:
             cheaper = (form(self, x) for form in self.FORMS if form.pays(self, x))
             self._forms[key] = next(cheaper, super().forward)
-        return self._forms[key](x)
+        return self._forms[key]
 
     @cached_property
     def _forms(self) -> dict[tuple[torch.Size, torch.dtype], Callable[[Tensor], Tensor]]:
         return {}
 
 
+class PooledConv(nn.Module):
+    """A convolution with its ReLU, then `pool`, a maximum over `window` x `window` at stride 2.
+
+    Winograd's form pools as it goes, so that the largest maps are never written to memory.
+    """
+
+    def __init__(self, conv: TunedConv, pool: nn.Module, window: int) -> None:
+        super().__init__()
+        self.conv, self.pool, self.window = conv, pool, window
+
+    def forward(self, x: Tensor) -> Tensor:
+        form = self.conv.form_for(x)
+        if isinstance(form, Winograd) and form.shape[-3] % 2 == form.shape[-2] % 2 == 0:
+            return form(x, self.window)
+        return self.pool(form(x))
+
+
 def fuse(network: nn.Module) -> nn.Module:
-    """Swap convolutions for fused ones, in place, with the norm and ReLU next in a sequence."""
+    """Swap convolutions for fused ones, in place, with a sequence's next norm, ReLU and pool."""
     children = list(network.named_children())
     for place, (name, child) in enumerate(children):
         if not _is_plain_conv(child):
             fuse(child)
             continue
-        conv, relu = cast(Conv, child), False
+        conv, relu, pool = cast(Conv, child), False, None
         for later_name, later in children[place + 1 :] if type(network) is nn.Sequential else []:
             if type(later) in (nn.BatchNorm2d, nn.BatchNorm3d) and not relu:
                 conv = fuse_conv_bn_eval(conv, cast(nn.BatchNorm2d, later))
             elif type(later) is nn.ReLU:
                 relu = True
+            elif relu and pool is None and _is_halving(later):
+                pool = later
             else:
                 break
             setattr(network, later_name, nn.Identity())
@@ -53,8 +75,14 @@ def fuse(network: nn.Module) -> nn.Module:
         fused = TunedConv(
             conv.weight, conv.bias, conv.stride, padding, conv.dilation, conv.groups, relu
         )
-        setattr(network, name, fused)
+        setattr(network, name, fused if pool is None else PooledConv(fused, pool, 2))
     return network
+
+
+def _is_halving(module: nn.Module) -> bool:
+    if type(module) is not nn.MaxPool2d:
+        return False
+    return (module.kernel_size, module.stride, module.padding, module.dilation) == (2, 2, 0, 1)
 
 
 def _is_plain_conv(module: nn.Module) -> bool:

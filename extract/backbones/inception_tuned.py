@@ -1,11 +1,13 @@
 """The fast form of Inception-I3D, derived layer by layer from the plain one."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from extract.backbones.fusing import TunedConv
+from extract.backbones.fusing import PooledConv, TunedConv
 from extract.backbones.inception import Mixed, Pool, Unit, same_padding
 from extract.backbones.integers import Int8, ordered_bits
 from extract.backbones.winograd import Winograd
@@ -18,18 +20,18 @@ class _Conv(TunedConv):
 
 
 def tune(plain: nn.Sequential) -> nn.Sequential:
-    stem, *layers = plain
-    assert isinstance(stem, Unit)
-    return nn.Sequential(_Stem(stem), *map(_tune_layer, layers))
+    layers: list[Any] = list(plain)
+    stem, first_pool, pointwise, wide, second_pool, *later = layers
+    return nn.Sequential(
+        _Stem(stem, first_pool),
+        _fused(pointwise),
+        _pooled(_fused(wide), second_pool),
+        *(_SeparablePool(x) if isinstance(x, Pool) else _MergedMixed(x) for x in later),
+    )
 
 
-def _tune_layer(layer: nn.Module) -> nn.Module:
-    if isinstance(layer, Pool):
-        return _SeparablePool(layer)
-    if isinstance(layer, Mixed):
-        return _MergedMixed(layer)
-    assert isinstance(layer, Unit)
-    return _fused(layer)
+def _pooled(conv: _Conv, pool: Pool) -> PooledConv:
+    return PooledConv(conv, _SeparablePool(pool), pool.kernel[-1])
 
 
 def _fused(*units: Unit) -> _Conv:
@@ -43,11 +45,11 @@ def _fused(*units: Unit) -> _Conv:
 class _Stem(nn.Module):
     """Pads by hand only what SAME adds unevenly: the kernel skips padding that it is told of."""
 
-    def __init__(self, unit: Unit) -> None:
+    def __init__(self, unit: Unit, pool: Pool) -> None:
         super().__init__()
         conv = fuse_conv_bn_eval(unit.conv3d, unit.bn)
-        self.conv = _Conv(conv.weight, conv.bias, conv.stride, (2, 2, 2))
-        self.flat = _FlatStem(self.conv)
+        direct = _Conv(conv.weight, conv.bias, conv.stride, (2, 2, 2))
+        self.conv, self.flat = _pooled(direct, pool), _FlatStem(direct, pool)
 
     def forward(self, x: Tensor) -> Tensor:
         # It has twice the products: tensor cores or Winograd make up for that, integers do not.
@@ -65,26 +67,33 @@ class _FlatStem(nn.Module):
 
     FRAMES = 8
 
-    def __init__(self, stem: _Conv) -> None:
+    def __init__(self, stem: _Conv, pool: Pool) -> None:
         super().__init__()
         # An eighth, zero tap along each axis; time is padded further, to slide over the frames.
         padded = F.pad(stem.weight, (0, 1, 0, 1, self.FRAMES, self.FRAMES))
         firsts = [self.FRAMES + 2 - 2 * step for step in range(self.FRAMES // 2)]
         by_step = torch.cat([padded[:, :, first : first + self.FRAMES] for first in firsts])
         weight = self._patches_as_channels(by_step)
-        self.conv = _Conv(weight, stem.bias.repeat(len(firsts)), (1, 1), (0, 0))
+        self.conv = _pooled(_Conv(weight, stem.bias.repeat(len(firsts)), (1, 1), (0, 0)), pool)
 
     def fits(self, x: Tensor) -> bool:
         return x.shape[2] == self.FRAMES and x.shape[3] % 2 == x.shape[4] % 2 == 0
 
     def forward(self, x: Tensor) -> Tensor:
-        y = self.conv(F.pad(self._patches_as_channels(x), (1, 2, 1, 2)))
+        y = self.conv(self._patches_as_channels(x, before=1, after=2))
         return y.unflatten(1, (self.FRAMES // 2, -1)).transpose(1, 2)
 
     @staticmethod
-    def _patches_as_channels(x: Tensor) -> Tensor:
-        patches = x.unflatten(4, (-1, 2)).unflatten(3, (-1, 2))  # b c t y dy x dx
-        return patches.permute(0, 3, 5, 2, 4, 6, 1).flatten(3).movedim(-1, 1)
+    def _patches_as_channels(x: Tensor, before: int = 0, after: int = 0) -> Tensor:
+        """With that many patches of zeros around them."""
+        # From b c t y dy x dx to b y x t dy dx c.
+        patches = x.unflatten(4, (-1, 2)).unflatten(3, (-1, 2)).permute(0, 3, 5, 2, 4, 6, 1)
+        batch, height, width, *patch = patches.shape
+        padded = x.new_zeros(batch, before + height + after, before + width + after, *patch)
+        inside = padded[:, before : before + height, before : before + width]
+        for dy in range(2):  # as one copy, it takes a CPU three times as long
+            inside[:, :, :, :, dy] = patches[:, :, :, :, dy]
+        return padded.flatten(3).movedim(-1, 1)
 
 
 class _SeparablePool(nn.Module):
@@ -95,6 +104,8 @@ class _SeparablePool(nn.Module):
         self.kernel, self.stride = pool.kernel, pool.stride
 
     def forward(self, x: Tensor) -> Tensor:
+        if x.ndim == 4:
+            return self(x[:, :, None])[:, :, 0]
         axes = list(enumerate(zip(self.kernel, self.stride, strict=True), 2))
         if x.is_cuda and x.shape[3] == x.shape[4]:
             x, axes = _pool_frames(x, self.kernel[-1], self.stride[-1]), axes[:1]

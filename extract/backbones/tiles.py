@@ -1,74 +1,133 @@
-"""Winograd's transforms of each tile, compiled: as matrix products they take five times as long.
+"""Winograd's convolution, compiled, on as many tiles at a time as stay in a core's cache.
 
-Maps are images x height x width x channels. Values are images x rows x columns of tiles, then
-span x span points, then channels. A matrix is a tuple of rows, so that its loops are unrolled.
+It makes one block of LANES output channels at a time. Where channels do not fill their last block,
+that block overlaps the one before.
 """
 
 from collections.abc import Callable
 from contextlib import suppress
+from typing import NamedTuple
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from extract.backbones.registers import LANES, ROWS, greatest, multiply
+
 Array = NDArray[np.float32]
-Matrix = tuple[tuple[np.float32, ...], ...]
+
+
+class Layer(NamedTuple):
+    of_input: Array  # span x span
+    to_output: Array  # side x span
+    weights: Array  # blocks x span x span x (taps in time, input channels) x LANES
+    reaches: NDArray[np.intp]  # blocks x 2: the part of those taps and channels that is not zero
+    bias: Array  # blocks x LANES
+    floor: Array  # 1 x LANES
+    padding: tuple[int, ...]  # before time, height and width
+
+
+class Scratch(NamedTuple):
+    values: Array  # span x span x tiles x (steps of time, input channels)
+    products: Array  # steps of time x tiles x span x span x LANES
+    halfway: Array  # span x span x LANES
 
 
 def _compiled(function: Callable[..., None]) -> Callable[..., None]:
-    compiled = numba.njit(function, nogil=True, fastmath={"contract"})
+    # Nothing here allocates, and counting references to slices would take as long as the sums.
+    compiled = numba.njit(function, nogil=True, forceinline=True, _nrt=False)
     with suppress(RuntimeError):  # with no folder to write to, each process compiles it anew
         compiled.enable_caching()
     return compiled
 
 
 @_compiled
-def to_points(matrix: Matrix, maps: Array, step: int, top: int, left: int, values: Array) -> None:
-    """The first tile starts at `top` and `left`. Outside the maps are zeros."""
-    _, height, width, channels = maps.shape
-    span = len(matrix)
-    tile = np.empty((span, span, channels), np.float32)
-    scratch = np.empty_like(tile)
-    for image, row, column in np.ndindex(values.shape[:3]):
-        for i, j in np.ndindex(span, span):
-            y, x = top + row * step + i, left + column * step + j
-            if 0 <= y < height and 0 <= x < width:
-                for channel in range(channels):
-                    tile[i, j, channel] = maps[image, y, x, channel]
-            else:
-                tile[i, j] = 0
-        _along_both_axes(matrix, tile, scratch, values[image, row, column])
+def convolve(layer: Layer, maps: Array, window: int, into: Array, scratch: Scratch) -> None:
+    """`maps` and `into` are steps of time x height x width x channels.
+
+    A `window` above 1 is that of a max-pool of stride 2, which raises what `into` holds.
+    """
+    side, stride, inputs = len(layer.to_output), min(window, 2), maps.shape[3]
+    height, width = into.shape[1] * stride, into.shape[2] * stride
+    columns = -(-width // side)
+    tiles, at_once = columns * -(-height // side), scratch.values.shape[2]
+    for first in range(0, tiles, at_once):
+        count = min(at_once, tiles - first)
+        for step, tile in np.ndindex(len(maps), count):
+            row, column = divmod(first + tile, columns)
+            top, left = row * side - layer.padding[1], column * side - layer.padding[2]
+            values = scratch.values[:, :, tile, step * inputs :]
+            _to_points(layer.of_input, maps[step], top, left, scratch.halfway, values)
+        for block in range(len(layer.weights)):
+            _at_points(layer, block, len(maps), inputs, scratch.values, scratch.products[:, :count])
+            channel = min(block * LANES, into.shape[3] - LANES)
+            for step, tile in np.ndindex(len(into), count):
+                row, column = divmod(first + tile, columns)
+                top, left, square = row * side, column * side, scratch.products[step, tile]
+                _from_points(layer.to_output, layer.bias[block], scratch.halfway, square)
+                inside = square[: min(side, height - top), : min(side, width - left)]
+                if window == 1:
+                    _place(inside, layer.floor, into[step, top:, left:, channel:])
+                else:
+                    _pool(inside, top, left, window, into[step, :, :, channel:])
 
 
 @_compiled
-def from_points(matrix: Matrix, values: Array, floor: np.float32, top: int, maps: Array) -> None:
-    """Fills the maps from `top` down, with nothing below `floor`."""
-    _, height, width, channels = maps.shape
-    step, span = len(matrix), len(matrix[0])
-    tile = np.empty((step, step, channels), np.float32)
-    scratch = np.empty((step, span, channels), np.float32)
-    for image, row, column in np.ndindex(values.shape[:3]):
-        _along_both_axes(matrix, values[image, row, column], scratch, tile)
-        y, x = top + row * step, column * step
-        for i, j in np.ndindex(min(step, height - y), min(step, width - x)):
-            for channel in range(channels):
-                value = tile[i, j, channel]
-                maps[image, y + i, x + j, channel] = floor if value < floor else value
+def _to_points(
+    matrix: Array, image: Array, top: int, left: int, halfway: Array, values: Array
+) -> None:
+    """Of the tile that starts at `top` and `left`. Outside the image are zeros."""
+    span, channels = len(matrix), image.shape[2]
+    above, before = max(0, -top), max(0, -left)
+    inside = image[top + above : max(0, top + span), left + before : max(0, left + span)]
+    width = inside.shape[1]
+    for start in range(0, channels, LANES):
+        channel = min(start, channels - LANES)
+        for j in range(width):
+            multiply(matrix[:, above:], inside[:, j, channel:], halfway[:, j], None)
+        for i in range(span):
+            multiply(matrix[:, before:], halfway[i, :width], values[i, :, channel:], None)
 
 
 @_compiled
-def _along_both_axes(matrix: Matrix, tile: Array, scratch: Array, into: Array) -> None:
-    _product(matrix, tile.reshape(len(tile), -1), scratch.reshape(len(scratch), -1))
-    for i in range(len(matrix)):
-        _product(matrix, scratch[i], into[i])
+def _at_points(
+    layer: Layer, block: int, steps: int, inputs: int, values: Array, products: Array
+) -> None:
+    """Each point's convolution over time, without the taps that see only zeros."""
+    weights, (first, last) = layer.weights[block], layer.reaches[block]
+    for i, j, step in np.ndindex(len(values), len(values), len(products)):
+        shift = (step - layer.padding[0]) * inputs
+        start, stop = max(first, -shift), min(last, max(0, steps * inputs - shift))
+        for tile in range(0, products.shape[1], ROWS):
+            into = products[step, tile : tile + ROWS, i, j]
+            factors = values[i, j, tile:, shift + start :]
+            multiply(factors, weights[i, j, start:stop], into, weights.shape[2])
 
 
 @_compiled
-def _product(matrix: Matrix, rows: Array, into: Array) -> None:
-    for i in range(len(matrix)):
-        factors = matrix[i]
-        for column in range(rows.shape[1]):
-            total = np.float32(0)
-            for k in range(len(factors)):
-                total += factors[k] * rows[k, column]
-            into[i, column] = total
+def _from_points(matrix: Array, bias: Array, halfway: Array, square: Array) -> None:
+    """In place: the outputs end in the square's first rows and columns."""
+    side, span = matrix.shape
+    # The value at (1, 1) reaches every output of the tile unscaled, so it carries the bias.
+    for lane in range(LANES):
+        square[0, 0, lane] += bias[lane]
+    for j in range(span):
+        multiply(matrix, square[:, j], halfway[:side, j], None)
+    for i in range(side):
+        multiply(matrix, halfway[i], square[i, :side], None)
+
+
+@_compiled
+def _place(outputs: Array, floor: Array, into: Array) -> None:
+    for i, j in np.ndindex(outputs.shape[:2]):
+        greatest(outputs[i, j : j + 1], floor, into[i, j:])
+
+
+@_compiled
+def _pool(outputs: Array, top: int, left: int, window: int, into: Array) -> None:
+    height, width = outputs.shape[:2]
+    for y in range(max(0, (top + 2 - window) // 2), (top + height) // 2):
+        for x in range(max(0, (left + 2 - window) // 2), (left + width) // 2):
+            i, j, pooled = 2 * y - top, 2 * x - left, into[y, x:]
+            for row in range(max(0, i), min(height, i + window)):
+                greatest(outputs[row, max(0, j) : j + window], pooled, pooled)

@@ -1,8 +1,8 @@
 """Winograd's minimal filtering (Lavin and Gray, 2016) over the two axes of space.
 
 A 4x4 tile of a 3x3 convolution comes from a product of polynomials, so it follows from their values
-at 6x6 points: 36 multiplications for each pair of channels instead of 144. Each point is one group
-of a convolution over time alone, which oneDNN runs at the processor's peak.
+at 6x6 points: 36 multiplications for each pair of channels instead of 144. At each point, what is
+left is a convolution over time alone.
 """
 
 import math
@@ -11,17 +11,16 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn import functional as F
 
 from extract.backbones.convolution import FusedConv
 
-TILE = 4
 # Small and reciprocal, which keeps the rounding error near 1e-6. The last is always infinity.
 POINTS = (1, -1, 0, 2, -1 / 2, 1 / 2)
-# Below either, the transforms or the fourfold weights cost as much as is saved.
-LEAST_CHANNEL_PAIRS = 32 * 64
-LEAST_SIDE = 28
-CACHED_ELEMENTS = 1 << 19
+# Below these, the transforms or the larger weights cost as much as is saved.
+LEAST_CHANNELS = 32
+LEAST_SIDE = 14
+LEAST_SIDE_FOR_LARGE_TILES = 28
+CACHED_ELEMENTS = 400_000
 
 
 class Winograd:
@@ -31,58 +30,64 @@ class Winograd:
             x.dtype == torch.float32
             and conv.weight.shape[-2:] in ((3, 3), (4, 4))
             and {*conv.stride, *conv.dilation, conv.groups} == {1}
-            and conv.weight.shape[:2].numel() >= LEAST_CHANNEL_PAIRS
+            and min(conv.weight.shape[:2]) >= LEAST_CHANNELS
             and min(x.shape[-2:]) >= LEAST_SIDE
         )
 
-    def __init__(self, conv: FusedConv, _: Tensor) -> None:
-        self._conv = conv
+    def __init__(self, conv: FusedConv, x: Tensor) -> None:
+        # numba takes 0.3 s to start, which a GPU and `--fast` are spared.
+        from extract.backbones import tiles
+        from extract.backbones.registers import LANES, ROWS
+
         (outputs, inputs), taps = conv.weight.shape[:2], conv.weight.shape[-1]
-        span = TILE + taps - 1
-        self._of_input = _as_tuples(np.linalg.inv(_evaluation(span, span)).T)
-        self._to_output = _as_tuples(_evaluation(TILE, span).T)
-        of_kernel = torch.from_numpy(np.kron(*[_evaluation(taps, span)] * 2)).float()
-        kernels = conv.weight.movedim(1, -1).reshape(-1, taps**2, inputs).transpose(0, 1)
-        values = of_kernel @ kernels.flatten(1)
-        weight = values.view(span**2 * outputs, -1, 1, inputs).movedim(-1, 1)
-        # The value at (1, 1) reaches every output of the tile unscaled, so it carries the bias.
-        bias = F.pad(conv.bias, (0, len(weight) - outputs))
-        padding = (conv.padding[0] if conv.weight.ndim == 5 else 0, 0)
-        self._at_points = FusedConv(weight, bias, (1, 1), padding, groups=span**2, relu=False)
-
-    def __call__(self, x: Tensor) -> Tensor:
-        # numba takes 0.4 s to start, which a GPU and `--fast` are spared.
-        from extract.backbones.tiles import from_points, to_points
-
-        conv, span = self._conv, len(self._of_input)
         axes = zip(x.shape[2:], conv.padding, conv.weight.shape[2:], strict=True)
-        *steps, height, width = (size + 2 * pad - taps + 1 for size, pad, taps in axes)
-        y = x.new_empty(len(x), *steps, height, width, len(conv.weight))
-        maps, into = (
-            t.flatten(end_dim=-4).detach().contiguous().numpy() for t in (x.movedim(1, -1), y)
+        self.shape = (*(size + 2 * pad - taps + 1 for size, pad, taps in axes), outputs)
+        side = 4 if min(x.shape[-2:]) >= LEAST_SIDE_FOR_LARGE_TILES else 2
+        span = side + taps - 1
+        starts = torch.arange(0, outputs, LANES).clamp_max(outputs - LANES)
+        blocks = starts[:, None] + torch.arange(LANES)
+        kernels = conv.weight.movedim(1, -1).reshape(outputs, -1, taps**2, inputs)[blocks]
+        kernels = kernels.permute(0, 3, 2, 4, 1).flatten(2, 3)  # block, tap, (time, input), lane
+        of_kernel = torch.from_numpy(np.kron(*[_evaluation(taps, span)] * 2)).float()
+        weights = (of_kernel @ kernels.flatten(2)).view(len(blocks), span, span, -1, LANES)
+        used = np.asarray(kernels.numpy().any(axis=(1, 3)))
+        self._layer = tiles.Layer(
+            of_input=np.linalg.inv(_evaluation(span, span)).T.astype(np.float32, order="C"),
+            to_output=_evaluation(side, span).T.astype(np.float32, order="C"),
+            weights=weights.numpy(),
+            reaches=np.stack([used.argmax(1), used.shape[1] - used[:, ::-1].argmax(1)], axis=1),
+            bias=conv.bias[blocks].numpy(),
+            floor=np.full((1, LANES), 0 if conv.relu else -math.inf, np.float32),
+            padding=(0, *conv.padding)[-3:],
         )
-        above, left = conv.padding[-2:]
-        floor = np.float32(0 if conv.relu else -math.inf)
-        rows, columns = math.ceil(height / TILE), math.ceil(width / TILE)
-        # A band of rows at a time stays in the cache, but each band reads all the weights.
-        room = max(CACHED_ELEMENTS, self._at_points.weight.numel())
-        bands = math.ceil(y.numel() * (span / TILE) ** 2 / room)
-        for band in torch.arange(rows).chunk(bands):
-            top, tiles = TILE * int(band[0]), (len(band), columns, span, span)
-            values = x.new_empty(len(maps), *tiles, x.shape[1])
-            to_points(self._of_input, maps, TILE, top - above, -left, values.numpy())
-            by_step = values.view(len(x), -1, len(band) * columns, span**2 * x.shape[1])
-            products = self._at_points(by_step.movedim(-1, 1)).movedim(1, -1).contiguous()
-            from_points(
-                self._to_output, products.view(len(into), *tiles, -1).numpy(), floor, top, into
-            )
+
+        # Few tiles at a time stay in the cache, but each lot of them reads all the weights.
+        length, room = x.shape[1:-2].numel(), max(CACHED_ELEMENTS, weights.numel() // 8)
+        at_once = ROWS * math.ceil(room / (ROWS * span**2 * length))
+        at_once = min(at_once, math.prod(math.ceil(size / side) for size in self.shape[-3:-1]))
+        self._scratch_shapes = (
+            (span, span, at_once, length + 16),  # or rows a power of two apart evict each other
+            (math.prod(self.shape[:-3]), at_once, span, span, LANES),
+            (span, span, LANES),
+        )
+
+    def __call__(self, x: Tensor, window: int = 1) -> Tensor:
+        """A `window` above 1 max-pools with a stride of 2. That needs even sides and a ReLU."""
+        from extract.backbones import tiles
+
+        *steps, height, width, outputs = self.shape
+        if window == 1:
+            y = x.new_empty(len(x), *self.shape)
+        else:
+            y = x.new_zeros(len(x), *steps, height // 2, width // 2, outputs)
+        maps = x.detach().movedim(1, -1).contiguous()
+        scratch = tiles.Scratch(*(x.new_empty(shape).numpy() for shape in self._scratch_shapes))
+        for pair in zip(maps.numpy(), y.numpy(), strict=True):
+            one, into = (array.reshape(-1, *array.shape[-3:]) for array in pair)
+            tiles.convolve(self._layer, one, window, into, scratch)
         return y.movedim(-1, 1)
 
 
 def _evaluation(terms: int, points: int) -> NDArray[np.float64]:
     """The matrix that takes a polynomial's coefficients to its values at the points."""
     return np.vstack([np.vander(POINTS[: points - 1], terms, increasing=True), np.eye(terms)[-1]])
-
-
-def _as_tuples(matrix: NDArray[np.floating]) -> tuple[tuple[np.float32, ...], ...]:
-    return tuple(map(tuple, matrix.astype(np.float32)))
