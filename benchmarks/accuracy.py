@@ -99,24 +99,30 @@ def fights():
     sweep(FIGHTS, i3d_store(FIGHTS, "fights"), ["pooling", "videograph"], "--folds=5")
 
 
-def fast():
-    """What `--fast` costs, on both sets of real clips."""
-    for name, manifest in (("weizmann", weizmann_manifest()), ("fights", FIGHTS)):
-        stores = [
-            i3d_store(manifest, name + "".join(flag), "--segments=16", "--grid=1", *flag)
-            for flag in ([], ["--fast"])
-        ]
-        for store in stores:
-            sweep(manifest, store, ["pooling", "videograph"], "--folds=3", "--set=channels=128")
-        exact, lowered = map(FeatureStore, stores)
-        cosines = [
-            cosine(exact.features(id_)[place], lowered.features(id_)[place])
-            for id_ in exact.ids
-            for place in np.flatnonzero(exact.times(id_) == lowered.times(id_))
-        ]
-        spread = f"median {np.median(cosines):.4f}, least {min(cosines):.4f}"
-        print(f"cosine of {len(cosines)} of {16 * len(exact.ids)} bursts that stayed: {spread}")
+def cost_of_fast(name, manifest):
+    stores = [
+        i3d_store(manifest, name + "".join(flag), "--segments=16", "--grid=1", *flag)
+        for flag in ([], ["--fast"])
+    ]
+    exact, lowered = map(FeatureStore, stores)
+    cosines = [
+        cosine(exact.features(id_)[place], lowered.features(id_)[place])
+        for id_ in exact.ids
+        for place in np.flatnonzero(exact.times(id_) == lowered.times(id_))
+    ]
+    spread = f"median {np.median(cosines):.4f}, least {min(cosines):.4f}"
+    print(f"cosine of {len(cosines)} of {16 * len(exact.ids)} bursts that stayed: {spread}")
+    for store in stores:
+        sweep(manifest, store, ["pooling", "videograph"], "--folds=3", "--set=channels=128")
+
+
+def fast_weizmann():
+    cost_of_fast("weizmann", weizmann_manifest())
+
+
+def fast_fights():
+    cost_of_fast("fights", FIGHTS)
 
 
 if __name__ == "__main__":
-    command_for(routines, order, demo, bends, weizmann, fights, fast)()
+    command_for(routines, order, demo, bends, weizmann, fights, fast_weizmann, fast_fights)()
