@@ -2,18 +2,16 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from typing import TypeVar
 
-import joblib
 import numpy as np
 from numpy.typing import NDArray
 
+from extract.decoders import for_each_video
 from extract.decoding.frames import frame_times, frame_times_if_in_doubt
 from extract.decoding.process import DecoderProcess
 from extract.decoding.sampling import sample_bursts
-from stores.clips import Clip, by_video
+from stores.clips import Clip
 from stores.errors import VideoError
 from stores.spec import FeatureSpec
 
@@ -26,8 +24,7 @@ def from_frame_times(
     reading: Callable[..., Iterator[NDArray[np.float64]]] = frame_times,
 ) -> dict[Clip, T | VideoError]:
     """For each clip that `reading` gives times for: what `derive` makes of them, or an error."""
-    videos = by_video(clips)
-    waiting, found = iter(videos), dict[Clip, T | VideoError]()
+    found: dict[Clip, T | VideoError] = {}
 
     def outcome(clip: Clip, times: NDArray[np.float64]) -> T | VideoError:
         try:
@@ -35,20 +32,14 @@ def from_frame_times(
         except VideoError as error:
             return error
 
-    def work(_: int) -> None:
-        with closing(DecoderProcess()) as decoder:
-            for video in waiting:
-                try:
-                    for times in decoder.stream(reading, video):
-                        found.update({clip: outcome(clip, times) for clip in video})
-                except VideoError as error:
-                    found.update(dict.fromkeys(video, error))
-
-    with ThreadPoolExecutor(cores := joblib.cpu_count()) as pool:
+    def read(decoder: DecoderProcess, video: Sequence[Clip]) -> None:
         try:
-            list(pool.map(work, range(min(cores, len(videos)))))
-        finally:
-            videos.clear()  # so that Ctrl-C need not wait for the rest
+            for times in decoder.stream(reading, video):
+                found.update({clip: outcome(clip, times) for clip in video})
+        except VideoError as error:
+            found.update(dict.fromkeys(video, error))
+
+    for_each_video(clips, read)
     return {clip: found[clip] for clip in clips if clip in found}
 
 

@@ -134,3 +134,17 @@ def test_space_is_max_pooled(grid):
     features = torch.rand(3, 7, 7, 4).half()
     wanted = F.adaptive_max_pool2d(features.movedim(-1, 1).float(), grid).movedim(1, -1)
     assert torch.equal(pool_space(features, grid).float(), wanted)
+
+
+@pytest.mark.parametrize("changed", ["node_layer.bias", "timewise", "nodewise", "channelwise", ""])
+def test_inference_follows_every_change_of_the_weights(changed):
+    head = VideoGraph(VideoGraphSettings(nodes=9), TASK, (9, 1, 1, 8)).eval()
+    x = torch.randn(2, 9, 1, 1, 8)
+    for _ in range(2):
+        with torch.inference_mode():
+            found = [head.classify(x)["label"] for _ in range(2)]
+        torch.testing.assert_close(found, [head.classify(x)["label"]] * 2, rtol=0, atol=1e-7)
+        if changed:
+            next(p for n, p in head.named_parameters() if n.endswith(changed)).data.normal_()
+        else:
+            head, x = head.double(), x.double()

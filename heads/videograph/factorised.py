@@ -12,6 +12,7 @@ made a few nodes at a time and pooled at once.
 import itertools
 from collections.abc import Iterator
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
@@ -22,14 +23,13 @@ from heads.videograph.layers import KERNEL, GraphEmbedding, pool_window
 
 # Elements of U in existence at a time: what fits a CPU's cache, and what keeps a GPU busy.
 TILE_ELEMENTS = {"cpu": 1 << 21, "cuda": 1 << 28}
+_KEPT: WeakKeyDictionary[GraphEmbedding, tuple[list[Tensor], Tensor]] = WeakKeyDictionary()
 
 
 def embed_attention(layer: GraphEmbedding, alpha: Tensor, nodes: Tensor) -> Tensor:
     """`layer(alpha[..., None] * nodes)`, for alpha of graphs x time x nodes."""
     half = KERNEL // 2
-    neighbours = F.pad(nodes, (0, 0, half, half)).unfold(0, KERNEL, 1).mT  # n, j, c
-    weighted = (neighbours * layer.nodewise.T)[:, None] * layer.timewise.T[:, None]  # n, i, j, c
-    kernels = pointwise(weighted.flatten(1, 2), layer.channelwise)  # n, ij, d
+    kernels = _kernels_of(layer, nodes)  # n, ij, d
     working = kernels.dtype  # half precision under autocast, which the statistics must not use
 
     with torch.autocast(alpha.device.type, enabled=False):
@@ -49,6 +49,27 @@ def embed_attention(layer: GraphEmbedding, alpha: Tensor, nodes: Tensor) -> Tens
         patches = F.pad(F.pad(patches.to(working), (0, 1), value=1), (0, spare))
         kernels = F.pad(torch.cat([kernels * scale, offsets[:, None]], dim=1), (0, 0, 0, spare))
         return _pooled_product(patches, kernels.to(working))
+
+
+def _kernels_of(layer: GraphEmbedding, nodes: Tensor) -> Tensor:
+    """M costs as much as three clips do, so inference keeps it while its factors stay equal."""
+    factors = nodes, layer.nodewise, layer.timewise, layer.channelwise
+    if not torch.is_inference_mode_enabled() or torch.is_autocast_enabled(nodes.device.type):
+        return _kernels(*factors)
+    if layer not in _KEPT or not all(map(_is_same, factors, _KEPT[layer][0])):
+        _KEPT[layer] = [factor.clone() for factor in factors], _kernels(*factors)
+    return _KEPT[layer][1]
+
+
+def _is_same(a: Tensor, b: Tensor) -> bool:
+    return (a.device, a.dtype) == (b.device, b.dtype) and torch.equal(a, b)
+
+
+def _kernels(nodes: Tensor, nodewise: Tensor, timewise: Tensor, channelwise: Tensor) -> Tensor:
+    half = KERNEL // 2
+    neighbours = F.pad(nodes, (0, 0, half, half)).unfold(0, KERNEL, 1).mT  # n, j, c
+    weighted = (neighbours * nodewise.T)[:, None] * timewise.T[:, None]  # n, i, j, c
+    return pointwise(weighted.flatten(1, 2), channelwise)
 
 
 def _statistics(

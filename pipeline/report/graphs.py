@@ -66,9 +66,10 @@ def from_features(subject: Subject, head: NodeHead) -> Iterator[Exhibit]:
     seen = evaluation_draws(subject.store.row_shape[0], head.segments, 1, "natural", "")[0]
     attention, summaries = [], {}
     for entry, features in zip(entries, subject.features(entries), strict=True):
-        embedded = head.embed(features[:, seen])
-        attention.append(head.attention(embedded)[0].amax(dim=(1, 2)).numpy())
-        summaries[entry] = head.activations(embedded)[0].mean(dim=(0, 1))
+        with torch.inference_mode():
+            embedded = head.embed(features[:, seen])
+            attention.append(head.attention(embedded)[0].amax(dim=(1, 2)).numpy())
+            summaries[entry] = head.activations(embedded)[0].mean(dim=(0, 1))
     means = {
         n: torch.stack([summaries[e] for e in by_class[n][:CLIPS_A_CLASS]]).mean(0) for n in largest
     }

@@ -1,7 +1,7 @@
 """A run as the report looks at it: its held-out clips, their scores, features and pictures."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from extract.decoders import for_each_video
 from extract.decoding.frames import Sample, Samples, decode_clips
 from extract.decoding.process import DecoderProcess
 from heads.base import Head
@@ -18,7 +19,7 @@ from heads.feed import Feed, fit_length
 from heads.recipe import Order
 from heads.run import Run
 from pipeline.experiments.results import fractions
-from stores.clips import Clip, by_video, fingerprints
+from stores.clips import Clip, fingerprints
 from stores.errors import VideoError
 from stores.manifest import Entry
 from stores.spec import FeatureSpec
@@ -103,20 +104,15 @@ class Subject:
 
 def _decode(moments: Sequence[Clip], spec: FeatureSpec) -> dict[Clip, NDArray[np.uint8]]:
     found: dict[Clip, NDArray[np.uint8]] = {}
-    with closing(DecoderProcess()) as decoder:
-        for video in by_video(moments):
-            with suppress(VideoError):
-                for message in decoder.stream(decode_clips, video, spec):
-                    if isinstance(message, Samples):
-                        frames = {
-                            c: s.frames[0, 0]
-                            for c, s in message.of_clips.items()
-                            if isinstance(s, Sample)
-                        }
-                    elif not isinstance(message.pixels, VideoError):
-                        found |= {
-                            c: message.pixels
-                            for c, frame in frames.items()
-                            if frame == message.frame
-                        }
+
+    def read(decoder: DecoderProcess, video: Sequence[Clip]) -> None:
+        with suppress(VideoError):
+            for message in decoder.stream(decode_clips, video, spec):
+                if isinstance(message, Samples):
+                    samples = message.of_clips.items()
+                    frames = {c: s.frames[0, 0] for c, s in samples if isinstance(s, Sample)}
+                elif not isinstance(message.pixels, VideoError):
+                    found.update({c: message.pixels for c in frames if frames[c] == message.frame})
+
+    for_each_video(moments, read)
     return found

@@ -1,0 +1,29 @@
+"""Sharing videos out among decoder processes, for work that needs no network."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import joblib
+
+from extract.decoding.process import DecoderProcess
+from stores.clips import Clip, by_video
+
+
+def for_each_video(
+    clips: Sequence[Clip], work: Callable[[DecoderProcess, Sequence[Clip]], None]
+) -> None:
+    """Call `work` with a decoder and the clips of one video, in a thread for each core."""
+    videos = by_video(clips)
+    waiting = iter(videos)
+
+    def take_videos(_: int) -> None:
+        with closing(DecoderProcess()) as decoder:
+            for video in waiting:
+                work(decoder, video)
+
+    with ThreadPoolExecutor(cores := joblib.cpu_count()) as pool:
+        try:
+            list(pool.map(take_videos, range(min(cores, len(videos)))))
+        finally:
+            videos.clear()  # so that Ctrl-C need not wait for the rest
