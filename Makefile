@@ -1,4 +1,5 @@
 PYTHON ?= python3
+ROUNDS ?= 3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
 .PHONY: demo test bench
@@ -16,10 +17,10 @@ test: .venv/installed
 
 bench: .venv/installed
 	.venv/bin/python -m pip install --quiet --editable '.[bench]'
-	.venv/bin/python -m benchmarks.extract_speed
-	.venv/bin/python -m benchmarks.head_speed
-	.venv/bin/python -m benchmarks.command_speed
-	.venv/bin/python -m benchmarks.segment_speed
+	.venv/bin/python -m benchmarks.extract_speed --rounds $(ROUNDS)
+	.venv/bin/python -m benchmarks.head_speed --rounds $(ROUNDS)
+	.venv/bin/python -m benchmarks.command_speed --rounds $(ROUNDS)
+	.venv/bin/python -m benchmarks.segment_speed --rounds $(ROUNDS)
 	.venv/bin/python -m benchmarks.gpu_network_speed
 
 .venv/installed: pyproject.toml

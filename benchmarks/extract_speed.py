@@ -22,12 +22,10 @@ def ours(source, *options):
     longact("extract", source, STORE, *options)
 
 
-def race(sides, settings, command, rounds):
+def race(sides, settings, command, rounds, stock=True):
     """The last side must give the peer's features. The stock peer keeps torch's memory layout."""
-    peers = {
-        "the stock peer": partial(peer, f"{settings} --channels-last=no", *command),
-        "the tuned peer": partial(peer, settings, *command),
-    }
+    peers = {"the stock peer": partial(peer, f"{settings} --channels-last=no", *command)}
+    peers = (peers if stock else {}) | {"the tuned peer": partial(peer, settings, *command)}
     compare(sides, peers, rounds)
     store = FeatureStore(STORE)
     cosines = [cosine(store.features(id_), np.load(PEER_OUT / f"{id_}.npy")) for id_ in store.ids]
@@ -38,12 +36,12 @@ def race(sides, settings, command, rounds):
     print(f"  {mine / 1e6:.1f} MB against {theirs / 1e6:.1f} MB of .npy, {theirs / mine:.2f}x")
 
 
-def race_i3d(title, videos, sample, rounds, *options, also=()):
+def race_i3d(title, videos, sample, rounds, *options, also=(), stock=True):
     options = "--weights", I3D_WEIGHTS, *options
     settings = best_settings("i3d", sample, PEER_OUT, *options)
     sides = {f"{title}, {flag}": partial(ours, videos, *options, flag) for flag in also}
     sides[title] = partial(ours, videos, *options)
-    race(sides, settings, ("i3d", videos, PEER_OUT, *options), rounds)
+    race(sides, settings, ("i3d", videos, PEER_OUT, *options), rounds, stock)
 
 
 def long(rounds):
@@ -54,6 +52,14 @@ def long(rounds):
 def hevc(rounds):
     videos = long_videos(CORES, 10, 1080, "hevc")
     race_i3d(f"{CORES} videos of 10 minutes, 1080p HEVC", videos, videos, rounds)
+
+
+def hours():
+    """Four times the videos of `long` and `hevc`, so that start-up counts for less. One round."""
+    for count, height, codec in ((8 * CORES, 720, "h264"), (4 * CORES, 1080, "hevc")):
+        videos, sample = (long_videos(n, 10, height, codec) for n in (count, CORES))
+        title, also = f"{count} videos of 10 minutes, {height}p {codec}", ["--fast"]
+        race_i3d(title, videos, sample, 1, also=also, stock=False)
 
 
 def short(rounds):
@@ -77,4 +83,4 @@ def keyframes(rounds):
 
 
 if __name__ == "__main__":
-    command_for(long, hevc, short, stride, keyframes)()
+    command_for(long, hevc, hours, short, stride, keyframes)()

@@ -23,11 +23,16 @@ def repeated_clip(count):
         path.hardlink_to(video)
     manifest, store = folder.with_suffix(".csv"), folder.with_suffix(".zarr")
     longact("manifest", folder, manifest)
-    source = FeatureStore(one)
+    fill_with_copies(store, manifest, one)
+    return manifest
+
+
+def fill_with_copies(store, manifest, original):
+    """Finish every clip as a copy of the first row of the store `original`."""
+    source = FeatureStore(original)
     with open_writer(store, source.spec, source.row_shape[1:]) as writer:
         slots = list(writer.plan(read_clips(manifest)).todo.values())
         for key in ("features/c.{}.0.0.0.0", "times/c.{}.0"):
             for slot in slots:
-                shutil.copyfile(one / key.format(0), store / key.format(slot.row))
+                shutil.copyfile(original / key.format(0), store / key.format(slot.row))
         writer.mark_done(slots)
-    return manifest

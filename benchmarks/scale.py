@@ -1,6 +1,5 @@
 """How bookkeeping, the coordinator and memory hold up as jobs grow."""
 
-import itertools
 import os
 import shutil
 import sys
@@ -13,9 +12,7 @@ import psutil
 
 from benchmarks.common import I3D_WEIGHTS, WORK, command_for, compare, longact
 from benchmarks.footage import long_videos
-from extract.settings import FeatureSettings
-from stores.creation import open_writer
-from stores.manifest import read_clips
+from benchmarks.repeated import fill_with_copies
 from tests.support import plugin
 from tests.support.jobs import running
 from tests.support.videos import draw_video
@@ -53,17 +50,13 @@ def has_a_chunk(store):
 
 
 def bookkeeping():
+    longact("extract", many_videos(1), one := FOLDER / "one.zarr", "--backbone=tiny")
     for count in (10_000, 100_000):
         videos, store = many_videos(count), FOLDER / f"{count}.zarr"
         command = ["extract", videos.with_suffix(".csv"), store, "--backbone=tiny"]
         steps = {"manifest": measured("manifest", videos, videos.with_suffix(".csv"))}
         steps["planning"] = measured(*command, until=partial(has_a_chunk, store))
-        # Marked done with a chunk each, as if extracted, which would take minutes.
-        with open_writer(store, FeatureSettings(backbone="tiny").load()[1], (3, 3, 40)) as writer:
-            slots = list(writer.plan(read_clips(command[1])).todo.values())
-            writer.mark_done(slots)
-        for slot, key in itertools.product(slots, ("features/c.{}.0.0.0.0", "times/c.{}.0")):
-            (store / key.format(slot.row)).touch()
+        fill_with_copies(store, command[1], one)
         steps |= {"resuming": measured(*command), "info": measured("info", store)}
         print(
             count,

@@ -15,6 +15,7 @@ def peer(settings, *command):
     return python(*script, *settings.split(), *command, THP_MEM_ALLOC_ENABLE="1")
 
 
+@cache
 def best_settings(*command, decoders=("decord", "torchcodec", "torchcodec-exact")):
     """Try each choice in turn on a sample of the work, and keep whatever is faster."""
     cores, on_gpu = joblib.cpu_count(), torch.cuda.is_available()

@@ -4,10 +4,6 @@ import torch
 from torch import Tensor, nn
 
 
-def runs_in_onednn(x: Tensor) -> bool:
-    return x.is_cpu and torch.backends.mkldnn.is_available()
-
-
 class FusedConv(nn.Module):
     """A convolution, its bias and optionally a ReLU as one channels-last kernel."""
 
@@ -33,7 +29,7 @@ class FusedConv(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = x.contiguous(memory_format=self.layout)
-        if runs_in_onednn(x):
+        if x.is_cpu and torch.backends.mkldnn.is_available():
             return self._through_onednn(x)
         geometry = (self.stride, self.padding, self.dilation, self.groups)
         if x.is_cuda and self.relu and self.groups == 1:

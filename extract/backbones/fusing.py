@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from extract.backbones.convolution import FusedConv, runs_in_onednn
+from extract.backbones.convolution import FusedConv
 from extract.backbones.integers import Int8
 from extract.backbones.winograd import Winograd
 
@@ -24,7 +24,7 @@ class TunedConv(FusedConv):
         return self.form_for(x)(x)
 
     def form_for(self, x: Tensor) -> Callable[[Tensor], Tensor]:
-        if not runs_in_onednn(x):
+        if not x.is_cpu:
             return super().forward
         if (key := (x.shape[1:], x.dtype)) not in self._forms:
             cheaper = (form(self, x) for form in self.FORMS if form.pays(self, x))
