@@ -1,7 +1,7 @@
 """Sharing videos out among decoder processes, for work that needs no network."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
 
 import joblib
@@ -17,13 +17,15 @@ def for_each_video(
     videos = by_video(clips)
     waiting = iter(videos)
 
-    def take_videos(_: int) -> None:
+    def take_videos() -> None:
         with closing(DecoderProcess()) as decoder:
             for video in waiting:
                 work(decoder, video)
 
     with ThreadPoolExecutor(cores := joblib.cpu_count()) as pool:
         try:
-            list(pool.map(take_videos, range(min(cores, len(videos)))))
+            threads = [pool.submit(take_videos) for _ in range(min(cores, len(videos)))]
+            for thread in as_completed(threads):
+                thread.result()
         finally:
-            videos.clear()  # so that Ctrl-C need not wait for the rest
+            videos.clear()  # so that an error or Ctrl-C need not wait for the rest

@@ -102,10 +102,9 @@ def test_the_flat_stem_and_the_gpus_pools_are_right(seeded_weights, side):
     plain, bursts = plain_i3d(seeded_weights), torch.randn(2, 3, 8, side, side)
     flat = tune(plain)[0].flat(bursts)
     assert relative_error(flat, plain[:2](bursts)) < 1e-5
-    for x in (flat, flat.contiguous(memory_format=torch.channels_last_3d)):
-        for kernel, stride in [(3, 2), (3, 1), (2, 2)]:
-            wanted = Pool((1, kernel, kernel), (1, stride, stride))(x)
-            assert torch.equal(_pool_frames(x, kernel, stride), wanted)
+    for kernel, stride in [(3, 2), (3, 1), (2, 2)]:
+        wanted = Pool((1, kernel, kernel), (1, stride, stride))(flat)
+        assert torch.equal(_pool_frames(flat, kernel, stride), wanted)
 
 
 def test_the_inflated_resnet_sees_a_still_video_as_timm_sees_the_image():
@@ -169,11 +168,24 @@ def test_other_timm_families_give_a_grid(tmp_path, name, shape):
         assert relative_error(found, wanted) < 1e-4
 
 
-def test_a_family_that_timm_loads_leniently_refuses_other_weights(tmp_path):
-    wrapped = timm.create_model("dla34").state_dict(prefix="backbone.")
-    save_file(wrapped, tmp_path / "model.safetensors")
-    with pytest.raises(WeightsError, match=r"not weights for dla34: it has no 'base_layer\.0"):
-        FeatureSettings(backbone="timm/dla34", weights=tmp_path).load()
+@pytest.mark.parametrize(
+    ("name", "lacking"),
+    [
+        ("dla46_c", "base_layer.0.weight"),
+        ("dla46_c", "level0.1.running_var"),
+        ("convnextv2_atto.fcmae", "stem.1.bias"),
+    ],
+)
+def test_a_family_that_timm_loads_leniently_still_needs_every_tensor(tmp_path, name, lacking):
+    state = timm.create_model(name).state_dict()
+    state = {key: tensor for key, tensor in state.items() if not key.startswith("head.norm")}
+    settings = FeatureSettings(backbone=f"timm/{name}", weights=tmp_path)
+    save_file(state, tmp_path / "model.safetensors")
+    settings.load()
+    del state[lacking]
+    save_file(state, tmp_path / "model.safetensors")
+    with pytest.raises(WeightsError, match=f"not weights for {name}: it has no '{lacking}'"):
+        settings.load()
 
 
 def test_a_family_without_one_last_map_is_a_wrong_call(tmp_path):

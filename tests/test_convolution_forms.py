@@ -56,6 +56,11 @@ def test_winograd_is_the_convolution_at_any_size(kernel, padding, relu, batch, c
     assert error(conv(x), conv, x) < 2e-5
 
 
+def test_the_wrong_number_of_channels_is_an_error():
+    with pytest.raises(RuntimeError):
+        conv_of((3, 3))(torch.randn(1, 3, 28, 28))
+
+
 @pytest.mark.parametrize("zeros", [np.s_[:, :9], np.s_[:, 20:], np.s_[32:], np.s_[:, :, 0]])
 def test_winograd_passes_over_weights_that_are_zero(zeros):
     conv, x = conv_of((3, 3, 3)), torch.randn(1, 32, 3, 14, 14)

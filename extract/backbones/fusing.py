@@ -44,6 +44,7 @@ class PooledConv(nn.Module):
 
     def __init__(self, conv: TunedConv, pool: nn.Module, window: int) -> None:
         super().__init__()
+        assert conv.relu and window in (2, 3)
         self.conv, self.pool, self.window = conv, pool, window
 
     def forward(self, x: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from stores.errors import SettingsError, WeightsError
 
 # Three for each of the state head's five sub-segments, so that training has a choice.
 KEYFRAMES = 15
+_HEADS = ("head.", "fc_norm.")
 
 
 class _FeatureMap(nn.Module):
@@ -57,9 +58,11 @@ def _load(request: BackboneRequest) -> Backbone:
             ).eval()
     except UNREADABLE as error:
         raise WeightsError(f"{weights}: not weights for {name}, or a damaged file") from error
+    unfilled = creation.unfilled(model)
     model.reset_classifier(0)
-    # Some of timm's families take whatever part of a checkpoint fits, even none.
-    if missing := creation.unfilled(model):
+    # Some of timm's families take whatever part of a checkpoint fits, even none. Some
+    # published checkpoints lack the head's norm, which comes after the features.
+    if missing := [k for k in model.state_dict() if k in unfilled and not k.startswith(_HEADS)]:
         raise WeightsError(f"{weights}: not weights for {name}: it has no '{missing[0]}'")
     if isinstance(model, timm.models.VGG):
         layers = _vgg_layers(model.features)

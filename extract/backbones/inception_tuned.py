@@ -119,12 +119,6 @@ class _SeparablePool(nn.Module):
 def _pool_frames(x: Tensor, kernel: int, stride: int) -> Tensor:
     """Both axes of space at once, which on a GPU beats strided slices."""
     before, _ = same_padding(x.shape[-1], kernel, stride)
-    # Time goes into the batch or into the channels, whichever it already lies next to.
-    if x.stride(2) < x.stride(4):
-        pooled = F.max_pool2d(
-            x.transpose(1, 2).flatten(1, 2), kernel, stride, before, ceil_mode=True
-        )
-        return pooled.unflatten(1, (x.shape[2], -1)).transpose(1, 2)
     pooled = F.max_pool2d(x.transpose(1, 2).flatten(0, 1), kernel, stride, before, ceil_mode=True)
     return pooled.unflatten(0, (len(x), -1)).transpose(1, 2)
 

@@ -45,8 +45,9 @@ def _compiled(function: Callable[..., None]) -> Callable[..., None]:
 def convolve(layer: Layer, maps: Array, window: int, into: Array, scratch: Scratch) -> None:
     """`maps` and `into` are steps of time x height x width x channels.
 
-    A `window` above 1 is that of a max-pool of stride 2, which raises what `into` holds.
+    A `window` of 2 or 3 is that of a max-pool of stride 2, which raises what `into` holds.
     """
+    assert layer.bias.shape[1] == LANES, "numba's cached kernel is stale"
     side, stride, inputs = len(layer.to_output), min(window, 2), maps.shape[3]
     height, width = into.shape[1] * stride, into.shape[2] * stride
     columns = -(-width // side)
@@ -108,7 +109,7 @@ def _at_points(
 def _from_points(matrix: Array, bias: Array, halfway: Array, square: Array) -> None:
     """In place: the outputs end in the square's first rows and columns."""
     side, span = matrix.shape
-    # The value at (1, 1) reaches every output of the tile unscaled, so it carries the bias.
+    # The first point is 1, which reaches every output unscaled, so it carries the bias.
     for lane in range(LANES):
         square[0, 0, lane] += bias[lane]
     for j in range(span):

@@ -134,20 +134,20 @@ class NoRandomWeights(TorchFunctionMode):
 
     def __init__(self) -> None:
         super().__init__()
-        self._waiting: set[Tensor] = set()
+        self._filled: set[Tensor] = set()
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if func in (nn.init.kaiming_uniform_, nn.init.normal_, Tensor.normal_):
             if isinstance(drawn := args[0] if args else kwargs["tensor"], nn.Parameter):
-                self._waiting.add(drawn)
                 return drawn
         elif func is Tensor.copy_:
-            self._waiting.discard(args[0])
+            self._filled.add(args[0])
         return func(*args, **kwargs)
 
-    def unfilled(self, network: nn.Module) -> list[str]:
-        return [name for name, weight in network.named_parameters() if weight in self._waiting]
+    def unfilled(self, network: nn.Module) -> set[str]:
+        tensors = network.state_dict(keep_vars=True)
+        return {name for name, tensor in tensors.items() if tensor not in self._filled}
 
 
 def _cache() -> Path:

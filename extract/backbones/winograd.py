@@ -30,6 +30,7 @@ class Winograd:
             x.dtype == torch.float32
             and conv.weight.shape[-2:] in ((3, 3), (4, 4))
             and {*conv.stride, *conv.dilation, conv.groups} == {1}
+            and conv.weight.shape[1] == x.shape[1]
             and min(conv.weight.shape[:2]) >= LEAST_CHANNELS
             and min(x.shape[-2:]) >= LEAST_SIDE
         )
@@ -39,30 +40,26 @@ class Winograd:
         from extract.backbones import tiles
         from extract.backbones.registers import LANES, ROWS
 
-        (outputs, inputs), taps = conv.weight.shape[:2], conv.weight.shape[-1]
         axes = zip(x.shape[2:], conv.padding, conv.weight.shape[2:], strict=True)
-        self.shape = (*(size + 2 * pad - taps + 1 for size, pad, taps in axes), outputs)
+        self.shape = (*(size + 2 * pad - taps + 1 for size, pad, taps in axes), len(conv.weight))
+        self._input_shape = x.shape[1:]
         side = 4 if min(x.shape[-2:]) >= LEAST_SIDE_FOR_LARGE_TILES else 2
-        span = side + taps - 1
-        starts = torch.arange(0, outputs, LANES).clamp_max(outputs - LANES)
+        span = side + conv.weight.shape[-1] - 1
+        starts = torch.arange(0, len(conv.weight), LANES).clamp_max(len(conv.weight) - LANES)
         blocks = starts[:, None] + torch.arange(LANES)
-        kernels = conv.weight.movedim(1, -1).reshape(outputs, -1, taps**2, inputs)[blocks]
-        kernels = kernels.permute(0, 3, 2, 4, 1).flatten(2, 3)  # block, tap, (time, input), lane
-        of_kernel = torch.from_numpy(np.kron(*[_evaluation(taps, span)] * 2)).float()
-        weights = (of_kernel @ kernels.flatten(2)).view(len(blocks), span, span, -1, LANES)
-        used = np.asarray(kernels.numpy().any(axis=(1, 3)))
+        weights, reaches = _at_points(conv.weight, blocks, span)
         self._layer = tiles.Layer(
             of_input=np.linalg.inv(_evaluation(span, span)).T.astype(np.float32, order="C"),
             to_output=_evaluation(side, span).T.astype(np.float32, order="C"),
-            weights=weights.numpy(),
-            reaches=np.stack([used.argmax(1), used.shape[1] - used[:, ::-1].argmax(1)], axis=1),
+            weights=weights,
+            reaches=reaches,
             bias=conv.bias[blocks].numpy(),
             floor=np.full((1, LANES), 0 if conv.relu else -math.inf, np.float32),
             padding=(0, *conv.padding)[-3:],
         )
 
         # Few tiles at a time stay in the cache, but each lot of them reads all the weights.
-        length, room = x.shape[1:-2].numel(), max(CACHED_ELEMENTS, weights.numel() // 8)
+        length, room = x.shape[1:-2].numel(), max(CACHED_ELEMENTS, weights.size // 8)
         at_once = ROWS * math.ceil(room / (ROWS * span**2 * length))
         at_once = min(at_once, math.prod(math.ceil(size / side) for size in self.shape[-3:-1]))
         self._scratch_shapes = (
@@ -72,9 +69,10 @@ class Winograd:
         )
 
     def __call__(self, x: Tensor, window: int = 1) -> Tensor:
-        """A `window` above 1 max-pools with a stride of 2. That needs even sides and a ReLU."""
+        """A `window` of 2 or 3 max-pools with a stride of 2. That needs even sides and a ReLU."""
         from extract.backbones import tiles
 
+        assert x.shape[1:] == self._input_shape  # the kernel checks no bounds
         *steps, height, width, outputs = self.shape
         if window == 1:
             y = x.new_empty(len(x), *self.shape)
@@ -86,6 +84,20 @@ class Winograd:
             one, into = (array.reshape(-1, *array.shape[-3:]) for array in pair)
             tiles.convolve(self._layer, one, window, into, scratch)
         return y.movedim(-1, 1)
+
+
+def _at_points(
+    weight: Tensor, blocks: Tensor, span: int
+) -> tuple[NDArray[np.float32], NDArray[np.intp]]:
+    """The `weights` and `reaches` of a `tiles.Layer`. `blocks` has each block's output channels."""
+    (outputs, inputs), taps = weight.shape[:2], weight.shape[-1]
+    kernels = weight.movedim(1, -1).reshape(outputs, -1, taps**2, inputs)[blocks]
+    kernels = kernels.permute(0, 3, 2, 4, 1).flatten(2, 3)  # block, tap, (time, input), lane
+    of_kernel = torch.from_numpy(np.kron(*[_evaluation(taps, span)] * 2)).float()
+    values = (of_kernel @ kernels.flatten(2)).view(len(blocks), span, span, *kernels.shape[2:])
+    used = np.asarray(kernels.numpy().any(axis=(1, 3)))
+    first, end = used.argmax(axis=1), used.shape[1] - used[:, ::-1].argmax(axis=1)
+    return values.numpy(), np.stack([first, end], axis=1)
 
 
 def _evaluation(terms: int, points: int) -> NDArray[np.float64]:
