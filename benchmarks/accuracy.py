@@ -113,7 +113,8 @@ def cost_of_fast(name, manifest):
     spread = f"median {np.median(cosines):.4f}, least {min(cosines):.4f}"
     print(f"cosine of {len(cosines)} of {16 * len(exact.ids)} bursts that stayed: {spread}")
     for store in stores:
-        sweep(manifest, store, ["pooling", "videograph"], "--folds=3", "--set=channels=128")
+        sweep(manifest, store, ["pooling"], "--folds=3", "--seeds=20")
+        sweep(manifest, store, ["videograph"], "--folds=3", "--set=channels=128")
 
 
 def fast_weizmann():
