@@ -63,7 +63,7 @@ def _piece(height, codec):
 def _pictures(height):
     def sharpest_first(path):
         with av.open(str(path)) as container:
-            return -container.streams.video[0].height
+            return -container.streams.video[0].codec_context.height
 
     for path in sorted(sorted(SHARED.glob("data/fights/*/*.mp4")), key=sharpest_first):
         with av.open(str(path)) as container:

@@ -30,7 +30,7 @@ def open_and_seek_with_pyav(clips):
     for clip in clips:
         wanted = wanted_of(clip)
         with av.open(str(clip.video)) as container:
-            container.streams.video[0].thread_count = 1
+            container.streams.video[0].codec_context.thread_count = 1
             container.seek(int(clip.start_seconds * av.time_base))
             scaler = av.video.reformatter.VideoReformatter()
             for frame in container.decode(video=0):

@@ -133,6 +133,20 @@ def test_packets_timed_in_decoding_order(tmp_path):
     assert_matches_straight_read(remux(source, tmp_path / "b.mp4", retime=forget_reordering))
 
 
+@pytest.mark.parametrize("suffix", ["mp4", "mkv", "avi"])
+def test_metadata_need_not_be_utf8(tmp_path, suffix):
+    path = tmp_path / f"tagged.{suffix}"
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("mpeg4", 25, width=64, height=64)
+        container.metadata["title"] = stream.metadata["title"] = "Cafe camera"
+        frame = av.VideoFrame.from_ndarray(np.full((64, 64, 3), 200, np.uint8))
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+    assert b"Cafe" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"Cafe", "Café".encode("latin-1")))
+    _, pictures = decode([Clip("", path)], spec_for())
+    np.testing.assert_allclose(pictures[0], 200, atol=3)
+
+
 def test_awkward_files_give_what_is_expected_of_them(shared):
     folder = shared / "data/awkward"
     for name, expected in json.loads((folder / "expected.json").read_text()).items():
@@ -146,7 +160,7 @@ def test_awkward_files_give_what_is_expected_of_them(shared):
         length = expected["last_frame_time"] - expected["first_frame_time"]
         assert samples[clip].times.tolist() == pytest.approx([0, length], abs=0.002), name
 
-        with av.open(str(clip.video), metadata_errors="ignore") as container:
+        with av.open(str(clip.video)) as container:
             stored = next(container.decode(video=0)).to_image()
         shown = stored.rotate(expected["rotation_ccw"], expand=True)
         shown = shown.resize((expected["display_width"], expected["display_height"]))

@@ -53,7 +53,7 @@ def encode(path, pictures, rotation=0, aspect=1, times=None, audio_seconds=0, bt
             container.mux([*sound.encode(silence), *sound.encode(None)])
         for picture, tick in zip(pictures, times or range(len(pictures)), strict=True):
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture))
-            frame = frame.reformat(stream.width, height, "yuv420p", **colour)
+            frame = frame.reformat(stream.codec_context.width, height, "yuv420p", **colour)
             frame.pts, frame.time_base = tick, Fraction(1, 30)
             container.mux(stream.encode(frame))
         container.mux(stream.encode(None))

@@ -44,8 +44,8 @@ def with_decord(path, choose, short_side=SIZE, threads=1):
     import decord
 
     with av.open(str(path)) as container:  # decord would index the whole file to tell its size
-        stream = container.streams.video[0]
-        height, width = _scaled(stream.height, stream.width, short_side)
+        codec = container.streams.video[0].codec_context
+        height, width = _scaled(codec.height, codec.width, short_side)
     reader = decord.VideoReader(str(path), width=width, height=height, num_threads=threads)
     return _centre(torch.from_numpy(reader.get_batch(choose(len(reader))).asnumpy()))
 

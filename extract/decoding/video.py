@@ -66,7 +66,6 @@ class Video:
             self.container = av.open(
                 str(self.path.absolute()),
                 container_options={"protocol_whitelist": "file", "format_whitelist": FORMATS},
-                metadata_errors="ignore",
             )
         except av.FFmpegError as error:
             cause = "not a video, or one that is cut short or damaged"

@@ -23,9 +23,10 @@ def write_video(
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path.absolute()), "w") as container:
         stream = cast(av.VideoStream, container.add_stream(codec, fps, dict(options or {})))
-        stream.height, stream.width = first.shape[:2]
-        stream.pix_fmt = pixel_format
-        stream.thread_count = 1  # the same bytes however many cores there are
+        encoder = stream.codec_context
+        encoder.height, encoder.width = first.shape[:2]
+        encoder.pix_fmt = pixel_format
+        encoder.thread_count = 1  # the same bytes however many cores there are
         for picture in chain([first], pictures):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
         container.mux(stream.encode(None))

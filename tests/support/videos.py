@@ -39,7 +39,7 @@ def draw_video(path, frames=40, seed=0, **encoding):
 def read_straight_through(path, size=64):
     """Every frame, scaled and cropped, and its time from the first."""
     pictures, times = [], []
-    with av.open(str(path), metadata_errors="ignore") as container:
+    with av.open(str(path)) as container:
         for frame in container.decode(video=0):
             width = round(frame.width * size / frame.height)
             rgb = frame.reformat(width, size, "rgb24", threads=1).to_ndarray()
