@@ -2,7 +2,10 @@ PYTHON ?= python3
 ROUNDS ?= 3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: demo test bench
+LOCK = requirements.lock
+UV_OPTIONS = --python .venv --compile-bytecode --build-constraints $(LOCK)
+
+.PHONY: demo test bench lock newest oldest
 
 demo: .venv/installed
 	.venv/bin/dvc repro
@@ -16,14 +19,24 @@ test: .venv/installed
 	.venv/bin/pytest
 
 bench: .venv/installed
-	.venv/bin/python -m pip install --quiet --editable '.[bench]'
+	.venv/bin/uv pip install $(UV_OPTIONS) --constraints $(LOCK) --editable '.[bench]'
 	.venv/bin/python -m benchmarks.extract_speed --rounds $(ROUNDS)
 	.venv/bin/python -m benchmarks.head_speed --rounds $(ROUNDS)
 	.venv/bin/python -m benchmarks.command_speed --rounds $(ROUNDS)
 	.venv/bin/python -m benchmarks.segment_speed --rounds $(ROUNDS)
 	.venv/bin/python -m benchmarks.gpu_network_speed
 
-.venv/installed: pyproject.toml
+lock: .venv/bin/uv
+	.venv/bin/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
+		--upgrade --quiet --custom-compile-command 'make lock' --output-file $(LOCK)
+
+newest oldest: .venv/bin/uv
+	PYTHON=$(PYTHON) benchmarks/install.sh $@ $(if $(TESTS),--tests)
+
+.venv/bin/uv:
 	test -x .venv/bin/python || $(PYTHON) -m venv .venv
-	.venv/bin/python -m pip install --editable '.[dev]'
+	.venv/bin/python -m pip install --quiet --constraint $(LOCK) uv
+
+.venv/installed: pyproject.toml $(LOCK) | .venv/bin/uv
+	.venv/bin/uv pip install --quiet $(UV_OPTIONS) --requirements $(LOCK) --editable '.[dev]'
 	touch $@
