@@ -1,18 +1,20 @@
 """Work on small matrices in vector registers, where numba does not keep them unaided.
 
-The matrices are float32 with contiguous rows, and no bounds are checked. numba's cache notices a
-change to `tiles.py` alone, so change that file with this one.
+The matrices are float32 with contiguous rows, and no bounds are checked.
 """
 
 from typing import Any
 
-from llvmlite import ir
-from numba.core import cgutils, types
-from numba.core.registry import cpu_target
+from llvmlite import binding, ir
+from numba import config, types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
-# The sums of ROWS x LANES and their operands fill the registers of the processor compiled for.
-_, _, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
+# numba compiles for this processor, unless its settings name another.
+_FEATURES = config.CPU_FEATURES
+if _FEATURES is None:
+    _FEATURES = binding.get_host_cpu_features().flatten()
+# The sums of ROWS x LANES and their operands fill that processor's registers.
 ROWS, LANES = (7, 32) if "+avx512f" in _FEATURES else (6, 16)
 MOST_ROWS = 7
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)

@@ -4,14 +4,13 @@ It makes one block of LANES output channels at a time. Where channels do not fil
 that block overlaps the one before.
 """
 
-from collections.abc import Callable
-from contextlib import suppress
 from typing import NamedTuple
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from extract.backbones.kernel_cache import cached_kernel
 from extract.backbones.registers import LANES, ROWS, greatest, multiply
 
 Array = NDArray[np.float32]
@@ -33,15 +32,10 @@ class Scratch(NamedTuple):
     halfway: Array  # span x span x LANES
 
 
-def _compiled(function: Callable[..., None]) -> Callable[..., None]:
-    # Nothing here allocates, and counting references to slices would take as long as the sums.
-    compiled = numba.njit(function, nogil=True, forceinline=True, _nrt=False)
-    with suppress(RuntimeError):  # with no folder to write to, each process compiles it anew
-        compiled.enable_caching()
-    return compiled
+_inlined = numba.njit(forceinline=True)
 
 
-@_compiled
+@cached_kernel
 def convolve(layer: Layer, maps: Array, window: int, into: Array, scratch: Scratch) -> None:
     """`maps` and `into` are steps of time x height x width x channels.
 
@@ -73,7 +67,7 @@ def convolve(layer: Layer, maps: Array, window: int, into: Array, scratch: Scrat
                     _pool(inside, top, left, window, into[step, :, :, channel:])
 
 
-@_compiled
+@_inlined
 def _to_points(
     matrix: Array, image: Array, top: int, left: int, halfway: Array, values: Array
 ) -> None:
@@ -90,7 +84,7 @@ def _to_points(
             multiply(matrix[:, before:], halfway[i, :width], values[i, :, channel:], None)
 
 
-@_compiled
+@_inlined
 def _at_points(
     layer: Layer, block: int, steps: int, inputs: int, values: Array, products: Array
 ) -> None:
@@ -105,7 +99,7 @@ def _at_points(
             multiply(factors, weights[i, j, start:stop], into, weights.shape[2])
 
 
-@_compiled
+@_inlined
 def _from_points(matrix: Array, bias: Array, halfway: Array, square: Array) -> None:
     """In place: the outputs end in the square's first rows and columns."""
     side, span = matrix.shape
@@ -118,13 +112,13 @@ def _from_points(matrix: Array, bias: Array, halfway: Array, square: Array) -> N
         multiply(matrix, halfway[i], square[i, :side], None)
 
 
-@_compiled
+@_inlined
 def _place(outputs: Array, floor: Array, into: Array) -> None:
     for i, j in np.ndindex(outputs.shape[:2]):
         greatest(outputs[i, j : j + 1], floor, into[i, j:])
 
 
-@_compiled
+@_inlined
 def _pool(outputs: Array, top: int, left: int, window: int, into: Array) -> None:
     height, width = outputs.shape[:2]
     for y in range(max(0, (top + 2 - window) // 2), (top + height) // 2):
