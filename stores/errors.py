@@ -37,6 +37,11 @@ class RunError(LongactError):
     """A run is missing, unfinished or was made with other settings."""
 
 
+def first_line(error: BaseException) -> str:
+    """A library's error, short enough to quote within a message."""
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
 def listing(heading: str, items: Sequence[str]) -> str:
     """One message for many problems, cut short so that it stays readable."""
     lines = [heading, *(f"  {item}" for item in items[:MOST_LISTED])]

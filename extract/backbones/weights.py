@@ -6,7 +6,9 @@ import pickle
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from http.client import HTTPException
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
@@ -15,7 +17,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from stores.errors import WeightsError
+from stores.errors import WeightsError, first_line
 
 # What the readers of checkpoints raise when a file is not one.
 UNREADABLE = (pickle.UnpicklingError, SafetensorError, RuntimeError, EOFError, KeyError, OSError)
@@ -25,7 +27,10 @@ log = logging.getLogger("longact")
 
 @dataclass(frozen=True)
 class Download:
-    """A file at a pinned address, kept in torch's cache and checked by whichever hash is known."""
+    """A file at a pinned address, kept in torch's cache.
+
+    It is checked by whichever hash is known, or else by reading it.
+    """
 
     url: str
     sha256: str | None = None
@@ -36,23 +41,32 @@ class Download:
         if given is not None:
             return _named_by_user(given, name)
         cached = _cache() / name
-        if not cached.exists():
-            cached.parent.mkdir(parents=True, exist_ok=True)
-            log.info("Downloading %s", self.url)
+        if cached.exists() and self._is_whole(cached):
+            return cached
+        cached.parent.mkdir(parents=True, exist_ok=True)
+        log.info("Downloading %s", self.url)
+        # torch takes a closed connection for the end of the file, so check it before keeping it.
+        with TemporaryDirectory(dir=cached.parent) as scratch:
+            fetched = Path(scratch, name)
             try:
-                torch.hub.download_url_to_file(self.url, str(cached))
-            except (OSError, RuntimeError) as error:
+                torch.hub.download_url_to_file(self.url, str(fetched))
+            except (OSError, HTTPException) as error:
                 raise _unavailable(self.url, error) from error
-        if not self._is_genuine(cached):
-            cached.unlink()
-            raise _unavailable(self.url, ValueError("its checksum was wrong"))
-        return cached
+            if not self._is_whole(fetched):
+                raise _unavailable(self.url, ValueError("it arrived cut short or altered"))
+            return fetched.replace(cached)
 
-    def _is_genuine(self, path: Path) -> bool:
+    def _is_whole(self, path: Path) -> bool:
         if self.git_blob:
             content = path.read_bytes()
             return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest() == self.git_blob
-        return self.sha256 is None or sha256_of(path) == self.sha256
+        if self.sha256:
+            return sha256_of(path) == self.sha256
+        try:
+            read_weights(path)
+        except WeightsError:
+            return False
+        return True
 
 
 @dataclass(frozen=True)
@@ -74,7 +88,7 @@ class HubFile:
         log.info("Downloading %s", url)
         try:
             return Path(hf_hub_download(self.repository, self.name))
-        except OSError as error:
+        except Exception as error:  # those of the hub's HTTP client, which differs by release
             raise _unavailable(url, error) from error
 
 
@@ -163,6 +177,6 @@ def _named_by_user(path: Path, name_in_folder: str) -> Path:
 
 def _unavailable(url: str, error: Exception) -> WeightsError:
     return WeightsError(
-        f"could not download {url} ({str(error).splitlines()[0]}).\n"
+        f"could not download {url} ({first_line(error)}).\n"
         "Fetch that file on a machine that can, and pass it with --weights."
     )
