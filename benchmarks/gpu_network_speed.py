@@ -14,7 +14,7 @@ BURSTS = 2048
 def main():
     print(hardware())
     backbone, spec = FeatureSettings(weights=I3D_WEIGHTS).load()
-    embedder, eager = Embedder(backbone.network, spec, "cuda"), plain_i3d(I3D_WEIGHTS).cuda()
+    embedder, eager = Embedder(backbone, spec, "cuda"), plain_i3d(I3D_WEIGHTS).cuda()
     pixels = torch.randint(256, (BURSTS, 8, 224, 224, 3), dtype=torch.uint8, device="cuda")
 
     def ours():

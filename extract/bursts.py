@@ -23,7 +23,7 @@ class ClipFeatures:
 @dataclass(frozen=True)
 class ClipFailure:
     clip: Clip
-    cause: str
+    cause: VideoError
 
 
 Result = ClipFeatures | ClipFailure
@@ -47,7 +47,7 @@ class OpenClip:
         features = np.stack([self._maps.pop(position) for position in range(len(self._times))])
         # Infinity and NaN have all exponent bits set. NumPy's own test is slow on float16.
         if (features.view(np.uint16) & 0x7FFF).max() >= 0x7C00:
-            return ClipFailure(self.clip, "its features do not fit in half precision")
+            return ClipFailure(self.clip, VideoError("its features do not fit in half precision"))
         return ClipFeatures(self.clip, features, self._times)
 
 
@@ -116,4 +116,4 @@ class _Assembler:
     def fail(self, clips: Sequence[Clip], error: VideoError) -> Iterator[ClipFailure]:
         for clip in clips:
             if self._bursts_to_come.pop(clip, None) is not None:
-                yield ClipFailure(clip, str(error))
+                yield ClipFailure(clip, error)

@@ -6,21 +6,32 @@ from contextlib import closing
 
 import joblib
 
+from extract.decoding.faults import FaultWatch
 from extract.decoding.process import DecoderProcess
 from stores.clips import Clip, by_video
+from stores.errors import VideoError
 
 
 def for_each_video(
     clips: Sequence[Clip], work: Callable[[DecoderProcess, Sequence[Clip]], None]
-) -> None:
-    """Call `work` with a decoder and the clips of one video, in a thread for each core."""
+) -> dict[Clip, VideoError]:
+    """Call `work` with a decoder and the clips of one video, in a thread for each core.
+
+    Returns the clips of the videos that failed.
+    """
     videos = by_video(clips)
     waiting = iter(videos)
+    failures: dict[Clip, VideoError] = {}
+    faults = FaultWatch(clips)
 
     def take_videos() -> None:
         with closing(DecoderProcess()) as decoder:
             for video in waiting:
-                work(decoder, video)
+                try:
+                    work(decoder, video)
+                except VideoError as error:
+                    failures.update(dict.fromkeys(video, error))
+                    faults.see(video[0], error)
 
     with ThreadPoolExecutor(cores := joblib.cpu_count()) as pool:
         try:
@@ -29,3 +40,4 @@ def for_each_video(
                 thread.result()
         finally:
             videos.clear()  # so that an error or Ctrl-C need not wait for the rest
+    return failures

@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from extract.backbones import Backbone
+from extract.threads import one_torch_thread
 from stores.devices import choose_device
-from stores.errors import LongactError, SettingsError
+from stores.errors import LongactError, SettingsError, first_line
 from stores.spec import FeatureSpec
 
 Pictures = Sequence[NDArray[np.uint8]] | NDArray[np.uint8]
@@ -23,43 +25,43 @@ CPU_BATCH_PIXELS = 224 * 224
 log = logging.getLogger("longact")
 
 
+def has_bfloat16() -> bool:
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
 class Embedder:
     """Float32 on the CPU, half precision on CUDA. Several threads may call it at once.
 
     Every batch has the same shape, so a burst's features do not depend on its neighbours.
     """
 
+    # The first burst packs the weights for the number of threads that it runs on. The engine's
+    # runners have one each, and are up to three times slower with weights packed for more.
+    @one_torch_thread()
     def __init__(
         self,
-        network: nn.Module,
+        backbone: Backbone,
         spec: FeatureSpec,
         device: str = "auto",
         batch_size: int | None = None,
     ) -> None:
         self.spec = spec
-        self.device = torch.device(choose_device(device, torch.cuda.device_count()))
+        self.device = torch.device(choose_device(device, torch))
         self.on_gpu = self.device.type == "cuda"
         # Without the processor's own instructions for it, bfloat16 is slower than float32.
-        lowered = spec.fast and torch.cpu._is_avx512_bf16_supported()
+        lowered = spec.fast and has_bfloat16()
         self.dtype = torch.float16 if self.on_gpu else torch.bfloat16 if lowered else torch.float32
         self._burst_shape = (spec.burst_frames, spec.size, spec.size, 3)
         pixels = GPU_BATCH_PIXELS if self.on_gpu else CPU_BATCH_PIXELS
         self.batch_size = batch_size or min(
             256, max(1, pixels // (spec.burst_frames * spec.size**2))
         )
-        self._network = network.eval().requires_grad_(False).to(self.device, self.dtype)
         # For a whole row of pixels: three values at a time would leave vector units idle.
         mean, std = (torch.tensor(x).expand(spec.size, 3).flatten() for x in (spec.mean, spec.std))
         self._scale = (1 / (255 * std)).to(self.device)
         self._shift = (-mean / std).to(self.device)
         self._of_thread = threading.local()
-        try:
-            self.map_shape: tuple[int, ...] = self([np.zeros(self._burst_shape, np.uint8)]).shape[
-                1:
-            ]
-        except (RuntimeError, AssertionError) as error:
-            shape = f"{spec.burst_frames}x{spec.size}x{spec.size}"
-            raise SettingsError(f"{spec.backbone} cannot run on {shape} ({error})") from error
+        self.map_shape = self._start(backbone)
 
     def __call__(self, bursts: Sequence[Pictures]) -> NDArray[np.float16]:
         """Bursts x height x width x channels. Running out of GPU memory halves the batch."""
@@ -88,6 +90,30 @@ class Embedder:
             pool = F.adaptive_max_pool2d if self.spec.pooling == "max" else F.adaptive_avg_pool2d
             maps = pool(maps, grid)
         return maps.movedim(1, -1).to(torch.float16).contiguous()
+
+    def _start(self, backbone: Backbone) -> tuple[int, ...]:
+        """Take the tuned network if it runs, or else the plain one. Gives a map's shape."""
+        plain, problem = backbone.network.eval(), None
+        if backbone.tune:
+            try:
+                return self._warm_up(backbone.tune(plain))
+            except LongactError:
+                raise
+            except Exception as error:  # it calls private parts of torch and numba, which change
+                problem = f"{type(error).__name__}: {first_line(error)}"
+        name = self.spec.backbone
+        try:
+            map_shape = self._warm_up(plain)
+        except (RuntimeError, AssertionError) as error:
+            shape = "x".join(map(str, self._burst_shape[:3]))
+            raise SettingsError(f"{name} cannot run on {shape} ({error})") from error
+        if problem:
+            log.warning("Using the slower plain %s, as the tuned one fails (%s)", name, problem)
+        return map_shape
+
+    def _warm_up(self, network: nn.Module) -> tuple[int, ...]:
+        self._network = network.eval().requires_grad_(False).to(self.device, self.dtype)
+        return self([np.zeros(self._burst_shape, np.uint8)]).shape[1:]
 
     def _run(self, bursts: Sequence[Pictures], size: int) -> NDArray[np.float16]:
         staging = torch.empty((size, *self._burst_shape), dtype=torch.uint8, pin_memory=self.on_gpu)

@@ -12,12 +12,12 @@ from itertools import islice
 from typing import Generic, TypeVar
 
 import joblib
-import torch
 
 from extract.bursts import Burst, Result, assemble_bursts
 from extract.decoding.frames import decode_clips
 from extract.decoding.process import STALL_SECONDS, DecoderProcess
 from extract.embedding import Embedder
+from extract.threads import one_torch_thread
 from stores.clips import Clip, by_video
 
 T = TypeVar("T")
@@ -82,8 +82,7 @@ def embed_clips(
             deliver(taken[0])
 
     with ExitStack() as stack:
-        stack.callback(torch.set_num_threads, torch.get_num_threads())
-        torch.set_num_threads(1)
+        stack.enter_context(one_torch_thread())
         decoders = [
             stack.enter_context(closing(DecoderProcess(stall_seconds))) for _ in range(feeders)
         ]

@@ -13,6 +13,7 @@ from typing import NoReturn
 
 from tqdm import tqdm
 
+from extract.decoding.faults import FaultWatch
 from extract.decoding.process import STALL_SECONDS
 from extract.embedding import Embedder
 from extract.lengths import count_rows
@@ -20,7 +21,7 @@ from extract.settings import FeatureSettings
 from extract.work import Dispatcher, Work, provenance
 from stores.clips import Clip
 from stores.creation import open_writer
-from stores.errors import StoreError, listing
+from stores.errors import StoreError, VideoError, listing
 from stores.location import Location, Where
 from stores.manifest import read_clips
 from stores.writer import Plan, StoreWriter
@@ -55,7 +56,7 @@ def extract(
     """
     clips, settings = read_clips(source), settings or FeatureSettings()
     backbone, spec = settings.load()
-    embedder = Embedder(backbone.network, spec, "cpu" if cluster else device, batch_size)
+    embedder = Embedder(backbone, spec, "cpu" if cluster else device, batch_size)
     work = Work(
         # Workers have another working folder, and may have no way to download.
         settings=with_fields(settings, weights=backbone.weights.absolute()),
@@ -79,7 +80,7 @@ def extract(
                 with tqdm(
                     total=len(plan.todo), unit=unit, smoothing=0, disable=not progress
                 ) as bar:
-                    report = partial(_record, writer, plan, failures, bar)
+                    report = partial(_record, writer, plan, failures, FaultWatch(plan.todo), bar)
                     if cluster:
                         cluster.dispatch(work, plan.todo, report)
                     else:
@@ -97,8 +98,9 @@ def _record(
     writer: StoreWriter,
     plan: Plan,
     failures: dict[str, str],
+    faults: FaultWatch,
     bar: "tqdm[NoReturn]",
-    outcomes: Mapping[Clip, str | None],
+    outcomes: Mapping[Clip, VideoError | None],
 ) -> None:
     writer.mark_done([plan.todo[clip] for clip, cause in outcomes.items() if cause is None])
     for clip, cause in outcomes.items():
@@ -106,6 +108,7 @@ def _record(
             failures[clip.id] = clip.blame(cause)
             writer.mark_failed(plan.todo[clip].row, clip.blame(cause))
             bar.set_postfix(failed=len(failures), refresh=False)
+            faults.see(clip, cause)
     with bar.get_lock():
         bar.update(len(outcomes))
 

@@ -7,6 +7,7 @@ from torchvision.models.video import R3D_18_Weights
 
 from extract.backbones.weights import read_weights
 from extract.bursts import ClipFailure, Result
+from extract.decoding.faults import FaultWatch
 from extract.embedding import Embedder
 from extract.engine import embed_clips
 from extract.settings import FeatureSettings
@@ -30,8 +31,9 @@ def kinetics_scores(
     if len(tensors.get("logits.conv3d.bias", ())) != len(names):
         raise WeightsError(f"{backbone.weights}: has no classifier for Kinetics-400")
     results: list[Result] = []
-    embed_clips([Clip(video.name, video)], Embedder(backbone.network, spec, device), results.append)
+    embed_clips([Clip(video.name, video)], Embedder(backbone, spec, device), results.append)
     if isinstance(result := results[0], ClipFailure):
+        FaultWatch([result.clip]).see(result.clip, result.cause)
         raise VideoError(result.clip.blame(result.cause))
     pooled = torch.from_numpy(result.features).float().mean(dim=(0, 1, 2))
     logits = tensors["logits.conv3d.weight"].flatten(1) @ pooled + tensors["logits.conv3d.bias"]

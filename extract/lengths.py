@@ -33,13 +33,10 @@ def from_frame_times(
             return error
 
     def read(decoder: DecoderProcess, video: Sequence[Clip]) -> None:
-        try:
-            for times in decoder.stream(reading, video):
-                found.update({clip: outcome(clip, times) for clip in video})
-        except VideoError as error:
-            found.update(dict.fromkeys(video, error))
+        for times in decoder.stream(reading, video):
+            found.update({clip: outcome(clip, times) for clip in video})
 
-    for_each_video(clips, read)
+    found.update(for_each_video(clips, read))
     return {clip: found[clip] for clip in clips if clip in found}
 
 

@@ -7,6 +7,7 @@ from typing import Self
 
 from extract.backbones import Backbone, BackboneRequest, load_backbone
 from extract.backbones.weights import recall, remember, sha256_of
+from extract.threads import one_torch_thread
 from stores.errors import SettingsError
 from stores.spec import FeatureSpec, Pooling
 
@@ -60,6 +61,7 @@ class FeatureSettings:
             fast=spec.fast,
         )
 
+    @one_torch_thread()  # for steps this small, further threads would mostly spin
     def load(self) -> tuple[Backbone, FeatureSpec]:
         weights = None if self.weights is None else Path(self.weights)
         backbone = load_backbone(BackboneRequest(self.backbone, weights, self.layer, self.size))

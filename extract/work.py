@@ -13,13 +13,14 @@ from extract.embedding import Embedder
 from extract.engine import embed_clips
 from extract.settings import FeatureSettings
 from stores.clips import Clip
+from stores.errors import VideoError
 from stores.location import Location
 from stores.spec import FeatureSpec
 from stores.store import FeatureStore
 from stores.writer import Slot, fill_row
 
 # For each clip: None once its row is written, or else the cause of its failure.
-Report = Callable[[Mapping[Clip, str | None]], None]
+Report = Callable[[Mapping[Clip, VideoError | None]], None]
 
 
 @dataclass(frozen=True, kw_only=True)

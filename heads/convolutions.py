@@ -1,13 +1,19 @@
 """Convolutions over channels-last tensors, each in the form that torch runs fastest."""
 
+import logging
+from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from stores.errors import first_line
+
 CACHED_ELEMENTS = 1 << 18
 WIDEST_BLOCK = 64
+
+log = logging.getLogger("longact")
 
 
 class Pointwise(nn.Module):
@@ -63,11 +69,27 @@ def pointwise(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 def matrix_products(a: Tensor, b: Tensor) -> Tensor:
     """`a @ b` for equal stacks of matrices, without gradients, and likewise in oneDNN."""
-    if not (a.is_cpu and a.dtype == torch.float32 and torch.backends.mkldnn.is_available()):
+    if not (a.is_cpu and a.dtype == torch.float32 and _onednn_multiplies()):
         return a @ b
     pairs = zip(a.flatten(end_dim=-3), b.flatten(end_dim=-3), strict=True)
-    products = [torch.ops.mkldnn._linear_pointwise(x, y.T, None, "none", [], "") for x, y in pairs]
-    return torch.stack(products).unflatten(0, a.shape[:-2])
+    return torch.stack([_onednn_product(x, y) for x, y in pairs]).unflatten(0, a.shape[:-2])
+
+
+def _onednn_product(a: Tensor, b: Tensor) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(a, b.T, None, "none", [], "")
+
+
+@cache
+def _onednn_multiplies() -> bool:
+    """The operator is private to torch, so any release may change it."""
+    if not torch.backends.mkldnn.is_available():
+        return False
+    try:
+        _onednn_product(torch.ones(2, 3), torch.ones(3, 4))
+    except Exception as error:
+        log.warning("Using slower plain matrix products, as oneDNN's fail (%s)", first_line(error))
+        return False
+    return True
 
 
 def depthwise(x: Tensor, kernel: Tensor, axis: int, dilation: int = 1) -> Tensor:

@@ -89,7 +89,7 @@ def assess(
     skip_missing |= manifest is None and run.record.skipped_clips > 0
     entries = available(features, entries, skip_missing)
 
-    head = run.load_head(choose_device(device, torch.cuda.device_count()))
+    head = run.load_head(choose_device(device, torch))
     ids = [entry.clip.id for entry in entries]
     scores = score(head, ids, Feed(features, head.reduce, 0).stream(ids, BATCH_CLIPS), order)
     rows = [row for row, entry in enumerate(entries) if table.is_labelled(entry)]

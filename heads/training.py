@@ -53,7 +53,7 @@ def train(
     finished run again, unless `reuse` is set.
     """
     head, recipe = choose_recipe(head, preset, settings or {})
-    device = choose_device(device, torch.cuda.device_count())
+    device = choose_device(device, torch)
     manifest = source if isinstance(source, Manifest) else read_manifest(source)
     manifest = with_splits(manifest, recipe.split_seed)
     task = Task.of(manifest)

@@ -17,6 +17,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from extract.bursts import ClipFailure, Result
+from extract.decoding.faults import FaultWatch
 from extract.decoding.sampling import duration_of
 from extract.embedding import Embedder
 from extract.engine import embed_clips
@@ -113,6 +114,7 @@ def predict(
     rows = sift(clips, count_rows(opened.spec, clips))
     arrived: dict[Clip, dict[int, Tensor]] = {clip: {} for clip in rows}
     made: dict[Clip, Prediction] = {}
+    faults = FaultWatch(rows)
     bar, lock = tqdm(total=len(rows), unit="clip", disable=not progress or len(rows) < 2), Lock()
 
     def deliver(result: Result) -> None:
@@ -120,6 +122,7 @@ def predict(
         with lock:
             if isinstance(result, ClipFailure):
                 failures[clip] = clip.blame(result.cause)
+                faults.see(clip, result.cause)
                 return
             arrived[clip][result.clip.part] = head.reduce(torch.from_numpy(result.features))
             if len(arrived[clip]) == rows[clip]:
@@ -144,7 +147,7 @@ def _rebuild_stage_one(run: Run, weights: Path | None, device: str) -> Embedder:
     if differing := differences(run.spec.as_dict(), spec.as_dict()):
         heading = f"{run.folder} was trained on other features; name its weights with --weights:"
         raise RunError(listing(heading, differing))
-    return Embedder(backbone.network, spec, device)
+    return Embedder(backbone, spec, device)
 
 
 def _clips_of(path: Path) -> list[Clip]:

@@ -1,19 +1,47 @@
 """Choosing a device, by name, for either stage."""
 
+import logging
 import re
+import warnings
+from functools import cache
+from types import ModuleType
 
-from stores.errors import SettingsError
+from stores.errors import SettingsError, first_line
+
+log = logging.getLogger("longact")
 
 
-def choose_device(name: str, gpus: int) -> str:
-    """`name` as torch spells it, given how many CUDA devices there are."""
-    if name == "auto":
-        name = "cuda" if gpus else "cpu"
-    match = re.fullmatch(r"cpu|cuda(?::(\d+))?", name)
+@cache  # so that a process keeps its choice, and explains it once
+def choose_device(name: str, torch: ModuleType, first_gpu: int = 0) -> str:
+    """`name` as torch spells it. Callers hand in `torch`, since this package loads without it.
+
+    `auto` and `cuda` take the first GPU that works, counting round from `first_gpu`.
+    """
+    match = re.fullmatch(r"auto|cpu|cuda(?::(\d+))?", name)
     if not match:
         raise SettingsError(f"no device is named '{name}'; choose from: auto, cpu, cuda, cuda:N")
     if name == "cpu":
         return name
-    if (index := int(match[1] or 0)) >= gpus:
+    gpus = torch.cuda.device_count()
+    if name != "auto" and int(match[1] or 0) >= gpus:
         raise SettingsError(f"cannot use '{name}': torch sees {gpus} CUDA devices")
-    return f"cuda:{index}"
+    indices = [int(match[1])] if match[1] else [(first_gpu + n) % gpus for n in range(gpus)]
+    problem = None
+    for device in (f"cuda:{index}" for index in indices):
+        if not (problem := _why_unusable(device, torch)):
+            return device
+    if name != "auto":
+        raise SettingsError(f"cannot use '{name}': {problem}")
+    if problem:
+        log.warning("Using the CPU, because %s", problem)
+    return "cpu"
+
+
+def _why_unusable(device: str, torch: ModuleType) -> str | None:
+    """torch also counts GPUs that it has no driver or no code for. Only running a kernel tells."""
+    try:
+        with warnings.catch_warnings(action="ignore"):  # torch says the same at length
+            torch.ones(1, device=device).item()
+    except (RuntimeError, torch.cuda.DeferredCudaCallError) as error:
+        return f"torch {torch.__version__} cannot run on {device} ({first_line(error)})"
+    return None

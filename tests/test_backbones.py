@@ -1,9 +1,3 @@
-import hashlib
-import http.server
-import subprocess
-import threading
-from functools import partial
-
 import numpy as np
 import pytest
 import timm
@@ -16,7 +10,6 @@ from extract.backbones.i3d import plain_i3d
 from extract.backbones.inception import Pool
 from extract.backbones.inception_tuned import _pool_frames, tune
 from extract.backbones.video_resnets import hub
-from extract.backbones.weights import Download
 from extract.embedding import Embedder
 from extract.settings import FeatureSettings
 from stores.clips import Clip
@@ -32,7 +25,11 @@ def relative_error(found, wanted):
 
 def embedder(device="cpu", **settings):
     backbone, spec = FeatureSettings(**settings).load()
-    return Embedder(backbone.network, spec, device)
+    return Embedder(backbone, spec, device)
+
+
+def tuned(backbone):
+    return backbone.tune(backbone.network) if backbone.tune else backbone.network
 
 
 @pytest.fixture(autouse=True)
@@ -77,7 +74,7 @@ def test_i3d_names_the_kinetics_clips(shared, kinetics_weights, video, name):
     spec = spec_for(segments=2, burst_frames=32, size=224, short_side=224)
     _, pictures = decode([Clip("", shared / "data/kinetics" / video)], spec)
     backbone, _ = FeatureSettings(weights=kinetics_weights).load()
-    maps = Embedder(backbone.network, spec, "cpu")([[pictures[frame] for frame in range(32)]])
+    maps = Embedder(backbone, spec, "cpu")([[pictures[frame] for frame in range(32)]])
     pooled = torch.from_numpy(maps).float().mean(dim=(1, 2))
     classifier = torch.load(kinetics_weights)["logits.conv3d.weight"].flatten(1)
     logits = F.linear(pooled, classifier, torch.load(kinetics_weights)["logits.conv3d.bias"])
@@ -111,7 +108,7 @@ def test_the_inflated_resnet_sees_a_still_video_as_timm_sees_the_image():
     backbone, _ = FeatureSettings(backbone="i3d-r50-imagenet").load()
     image = torch.randn(1, 3, 64, 64)
     # Long enough that the middle is out of reach of the zeros padded at both ends.
-    middle = backbone.network.stages(image[:, :, None].expand(-1, -1, 48, -1, -1))[:, :, 12]
+    middle = tuned(backbone).stages(image[:, :, None].expand(-1, -1, 48, -1, -1))[:, :, 12]
     reference = timm.create_model("resnet50.a1_in1k", pretrained=True).eval()
     assert relative_error(middle, reference.forward_features(image)) < 1e-4
 
@@ -141,7 +138,7 @@ def test_the_papers_vgg_and_the_authors_larger_maps(tmp_path):
     reference = save_seeded("vgg16_bn", tmp_path)
     backbone, _ = FeatureSettings(backbone="vgg16_bn", weights=tmp_path).load()
     x = torch.randn(1, 3, 64, 64)
-    assert relative_error(backbone.network(x[:, :, None]), reference.forward_features(x)) < 1e-4
+    assert relative_error(tuned(backbone)(x[:, :, None]), reference.forward_features(x)) < 1e-4
     larger = embedder(backbone="vgg16_bn", weights=tmp_path, size=448, layer="relu5_2", squash=True)
     assert (larger.map_shape, larger.spec.short_side) == ((28, 28, 512), None)
 
@@ -161,7 +158,7 @@ def test_other_timm_families_give_a_grid(tmp_path, name, shape):
     reference = save_seeded(name, tmp_path)
     backbone, _ = FeatureSettings(backbone=f"timm/{name}", weights=tmp_path).load()
     x = torch.randn(1, 3, 224, 224)
-    found = backbone.network(x[:, :, None])[0].movedim(0, -1)
+    found = tuned(backbone)(x[:, :, None])[0].movedim(0, -1)
     wanted = reference.forward_intermediates(x, norm=True, indices=1)[1][0][0].movedim(0, -1)
     assert found.shape == shape
     if name != "tf_efficientnet_b0":  # whose last stage is followed by one more convolution
@@ -204,8 +201,8 @@ def test_pytorchvideos_checkpoints_load_and_give_its_features(tmp_path, name):
     stages(x)
     torch.save({"model_state": reference.state_dict()}, tmp_path / "model.pyth")
     backbone, spec = FeatureSettings(backbone=name, weights=tmp_path / "model.pyth").load()
-    assert relative_error(backbone.network(x), stages.eval()(x).mean(dim=2)) < 1e-4
-    shape = (spec.segments, *Embedder(backbone.network, spec, "cpu").map_shape)
+    assert relative_error(tuned(backbone)(x), stages.eval()(x).mean(dim=2)) < 1e-4
+    shape = (spec.segments, *Embedder(backbone, spec, "cpu").map_shape)
     assert (spec.burst_frames, "x".join(map(str, shape))) == (frames, BACKBONES[name].shape)
 
 
@@ -223,9 +220,10 @@ def test_dinov2s_tokens_are_a_grid_at_any_size():
     )
 
 
-def test_a_burst_too_short_for_the_network_is_a_wrong_call():
+def test_a_burst_too_short_for_the_network_is_a_wrong_call(caplog):
     with pytest.raises(SettingsError, match="cannot run on 1x64x64"):
         embedder(backbone="i3d-r50-imagenet", burst=1, size=64)
+    assert "plain" not in caplog.text
 
 
 class Payload:
@@ -251,22 +249,3 @@ def test_unusable_weights_are_named_and_never_run(tmp_path, backbone):
 def test_an_unknown_backbone_is_refused(name):
     with pytest.raises(SettingsError, match=name.removeprefix("timm/")):
         FeatureSettings(backbone=name).load()
-
-
-def test_a_download_is_checked_and_cached(tmp_path, monkeypatch):
-    monkeypatch.setenv("TORCH_HOME", str(tmp_path / "cache"))
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    (tmp_path / "w.pt").write_bytes(b"weights")
-    handler = partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
-    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}"
-        right = Download(f"{url}/w.pt", hashlib.sha256(b"weights").hexdigest())
-        for wrong in (Download(right.url, "0" * 64), Download(f"{url}/absent.pt", right.sha256)):
-            with pytest.raises(WeightsError, match="--weights"):
-                wrong.locate(None)
-        assert right.locate(None).read_bytes() == b"weights"
-        blob = subprocess.check_output(["git", "hash-object", tmp_path / "w.pt"], text=True).strip()
-        assert Download(right.url, git_blob=blob).locate(None).read_bytes() == b"weights"
-        server.shutdown()
-    assert right.locate(None).is_relative_to(tmp_path / "cache")

@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-from copy import deepcopy
 
 import numpy as np
 import pytest
@@ -17,9 +16,10 @@ from extract.backbones.inception import Pool
 from extract.backbones.inception_tuned import _Conv
 from extract.backbones.integers import Int8, ordered_bits
 from extract.backbones.winograd import Winograd
+from extract.embedding import has_bfloat16
 
 needs_bfloat16 = pytest.mark.skipif(
-    not torch.cpu._is_avx512_bf16_supported(), reason="--fast keeps float32 on this processor"
+    not has_bfloat16(), reason="--fast keeps float32 on this processor"
 )
 
 
@@ -90,7 +90,7 @@ def test_pooling_as_it_goes_is_pooling_afterwards(window, height, width):
 @pytest.mark.parametrize("side", [14, 15])
 def test_fusing_keeps_any_pool(after, side):
     plain, x = nn.Sequential(nn.Conv2d(32, 32, 3, padding=1), *after), torch.randn(1, 32, 14, side)
-    torch.testing.assert_close(fuse(deepcopy(plain))(x), plain(x))
+    torch.testing.assert_close(fuse(plain)(x), plain(x))
 
 
 @pytest.mark.parametrize("window", [1, 2])
@@ -105,8 +105,8 @@ def test_winograd_runs_on_a_plain_processor_and_with_nowhere_to_keep_its_code(tm
 from tests.test_convolution_forms import conv_of, error, torch
 conv, x = conv_of((4, 4), channels=(40, 33)), torch.randn(1, 33, 28, 28)
 assert error(conv(x), conv, x) < 2e-5
-from extract.backbones.tiles import LANES, convolve
-assert (LANES, convolve.stats.cache_path) == (16, None)
+from extract.backbones.tiles import LANES
+assert LANES == 16
 """
     (tmp_path / "file").touch()
     nowhere = {

@@ -3,6 +3,7 @@ import os
 import signal
 import time
 from contextlib import closing
+from functools import partial
 
 import av
 import numpy as np
@@ -20,6 +21,7 @@ from extract.settings import FeatureSettings
 from stores.clips import Clip
 from stores.errors import LongactError, VideoError
 from stores.store import FeatureStore
+from tests.support.plugin import backbone_of
 from tests.support.videos import decode, draw_video, read_straight_through, spec_for
 
 
@@ -44,7 +46,7 @@ class Brightness(nn.Module):
 
 def embed(clips, network, spec, batch_size=1):
     results = []
-    embedder = Embedder(network, spec, "cpu", batch_size)
+    embedder = Embedder(backbone_of(network), spec, "cpu", batch_size)
     network.batches.clear()
     embed_clips(clips, embedder, results.append)
     return {result.clip.id: result for result in results}
@@ -116,6 +118,16 @@ def test_other_settings_need_replace_and_a_mistake_costs_no_store(tmp_path, long
     assert FeatureStore(store).features("a.mp4").shape == (4, 1, 1, 1024)
 
 
+def test_the_network_only_ever_runs_on_one_thread(tmp_path, request):
+    """Its first run packs its weights for the number of threads that it has then."""
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(3)
+    network, threads = Brightness(), []
+    network.register_forward_hook(lambda *_: threads.append(torch.get_num_threads()))
+    embed([Clip("a", draw_video(tmp_path / "a.mp4"))], network, spec_for(segments=4))
+    assert (threads, torch.get_num_threads()) == ([1] * 5, 3)
+
+
 def test_batches_are_filled_across_clips(tmp_path):
     clips = [Clip(str(n), draw_video(tmp_path / f"{n}.mp4", seed=n)) for n in range(7)]
     network, spec = Brightness(), spec_for(segments=3)
@@ -132,7 +144,7 @@ def test_overlapping_segments_share_their_frames_and_fail_alone(tmp_path):
     network, spec = Brightness(), spec_for(segments=10, burst_frames=1)
     results = embed(clips, network, spec)
     assert len(network.batches) == 25
-    assert "outside its 4.00 seconds" in results.pop("outside").cause
+    assert "outside its 4.00 seconds" in str(results.pop("outside").cause)
     pixels, _ = read_straight_through(video)
     for id_, result in results.items():
         frames = round(spans[id_][0] * 25) + np.arange(10)
@@ -151,11 +163,13 @@ def test_a_video_is_opened_once_for_all_its_segments(tmp_path, monkeypatch):
 
 def test_running_out_of_memory_shrinks_the_batch():
     bursts = np.random.default_rng(0).integers(0, 256, (11, 8, 64, 64, 3), dtype=np.uint8)
-    tight = Embedder(Brightness(room=5), spec_for(), "cpu", batch_size=16)
+    tight = Embedder(backbone_of(Brightness(room=5)), spec_for(), "cpu", batch_size=16)
     assert tight.batch_size == 4
-    np.testing.assert_array_equal(tight(bursts), Embedder(Brightness(), spec_for(), "cpu")(bursts))
+    np.testing.assert_array_equal(
+        tight(bursts), Embedder(backbone_of(Brightness()), spec_for(), "cpu")(bursts)
+    )
     with pytest.raises(LongactError, match="no room"):
-        Embedder(Brightness(room=0), spec_for(), "cpu")
+        Embedder(backbone_of(Brightness(room=0)), spec_for(), "cpu")
 
 
 @pytest.mark.gpu
@@ -164,7 +178,7 @@ def test_a_nearly_full_gpu_shrinks_the_batch(seeded_weights):
     torch.cuda.empty_cache()
     torch.cuda.set_per_process_memory_fraction(1e9 / torch.cuda.mem_get_info()[1])
     try:
-        embedder = Embedder(backbone.network, spec, "cuda", batch_size=256)
+        embedder = Embedder(backbone, spec, "cuda", batch_size=256)
         assert embedder(np.ones((300, 8, 224, 224, 3), np.uint8)).shape == (300, 7, 7, 1024)
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
@@ -173,7 +187,8 @@ def test_a_nearly_full_gpu_shrinks_the_batch(seeded_weights):
 
 def test_features_past_half_precision_are_a_failure(tmp_path):
     clip = Clip("a", draw_video(tmp_path / "a.mp4"))
-    assert "half precision" in embed([clip], Brightness(), spec_for(std=(1e-9,) * 3))["a"].cause
+    failure = embed([clip], Brightness(), spec_for(std=(1e-9,) * 3))["a"]
+    assert "half precision" in str(failure.cause)
 
 
 def test_an_error_in_delivery_stops_everything(tmp_path):
@@ -182,7 +197,7 @@ def test_an_error_in_delivery_stops_everything(tmp_path):
 
     clips = [Clip(str(n), draw_video(tmp_path / f"{n}.mp4")) for n in range(12)]
     with pytest.raises(OSError, match="No space"):
-        embed_clips(clips, Embedder(Brightness(), spec_for(), "cpu"), full_disk)
+        embed_clips(clips, Embedder(backbone_of(Brightness()), spec_for(), "cpu"), full_disk)
 
 
 @pytest.mark.parametrize(("harm", "cause"), [(signal.SIGSEGV, "crashed"), (signal.SIGSTOP, "hung")])
@@ -208,5 +223,7 @@ def test_no_decoder_is_started_again_after_a_failure(tmp_path, monkeypatch):
         raise LongactError("cannot be delivered")
 
     with pytest.raises(LongactError, match="cannot be delivered"):
-        embed_clips(clips, Embedder(network, spec_for(segments=1), "cpu", 1), fail, cores=1)
+        embed_clips(
+            clips, Embedder(backbone_of(network), spec_for(segments=1), "cpu", 1), fail, cores=1
+        )
     assert len(starts) == 1

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from torch import Tensor, nn
 
@@ -32,6 +33,9 @@ class Backbone:
 
     The network maps batch x 3 x frames x size x size, scaled to [0, 1] and then normalised with
     `mean` and `std`, to batch x channels x height x width.
+
+    `tune` makes a faster network with the same features. It leaves `network` as it is, which runs
+    instead wherever the faster one cannot.
     """
 
     network: nn.Module
@@ -45,6 +49,7 @@ class Backbone:
     crop_share: float = 1.0  # of the picture's short side
     interpolation: str = "bilinear"
     fps: float | None = None  # of the frames in a burst; None takes them as they come
+    tune: Callable[[Any], nn.Module] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

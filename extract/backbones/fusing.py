@@ -1,6 +1,7 @@
 """Inference-only rewrites of a network's convolutions."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from functools import cached_property
 from typing import cast
 
@@ -55,11 +56,18 @@ class PooledConv(nn.Module):
 
 
 def fuse(network: nn.Module) -> nn.Module:
-    """Swap convolutions for fused ones, in place, with a sequence's next norm, ReLU and pool."""
+    """A copy whose convolutions are fused with a sequence's next norm, ReLU and pool."""
+    uncopied = {id(tensor): tensor for tensor in network.parameters()}
+    fused = deepcopy(network, uncopied)
+    _fuse_in_place(fused)
+    return fused
+
+
+def _fuse_in_place(network: nn.Module) -> None:
     children = list(network.named_children())
     for place, (name, child) in enumerate(children):
         if not _is_plain_conv(child):
-            fuse(child)
+            _fuse_in_place(child)
             continue
         conv, relu, pool = cast(Conv, child), False, None
         for later_name, later in children[place + 1 :] if type(network) is nn.Sequential else []:
@@ -77,7 +85,6 @@ def fuse(network: nn.Module) -> nn.Module:
             conv.weight, conv.bias, conv.stride, padding, conv.dilation, conv.groups, relu
         )
         setattr(network, name, fused if pool is None else PooledConv(fused, pool, 2))
-    return network
 
 
 def _is_halving(module: nn.Module) -> bool:

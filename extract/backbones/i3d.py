@@ -35,7 +35,8 @@ def _load(download: Download, request: BackboneRequest) -> Backbone:
     layer = request.choose_layer(["Mixed_5c"])
     weights = download.locate(request.weights)
     return Backbone(
-        network=MeanOverTime(tune(plain_i3d(weights))),
+        network=MeanOverTime(plain_i3d(weights)),
+        tune=lambda plain: MeanOverTime(tune(plain.stages)),
         layer=layer,
         weights=weights,
         segments=64,

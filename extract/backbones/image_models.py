@@ -72,8 +72,9 @@ def _load(request: BackboneRequest) -> Backbone:
     else:
         layer = request.choose_layer(["features"])
     return Backbone(
+        network=_FeatureMap(model),
         # Other families read their convolutions' attributes in ways that a swap could break.
-        network=_FeatureMap(fuse(model) if type(model) in _FUSABLE else model),
+        tune=fuse if type(model) in _FUSABLE else None,
         layer=layer,
         weights=weights,
         segments=KEYFRAMES,

@@ -56,7 +56,8 @@ def _load_inflated(request: BackboneRequest) -> Backbone:
     stages = _stages("i3d_r50")
     assign_weights(stages, _inflate(read_weights(weights), stages), weights, "ResNet-50")
     return Backbone(
-        network=MeanOverTime(fuse(stages)),
+        network=MeanOverTime(stages),
+        tune=fuse,
         layer=layer,
         weights=weights,
         segments=64,
@@ -90,7 +91,8 @@ def _kinetics_model(
         }
         assign_weights(stages, state, weights, model)
         return Backbone(
-            network=MeanOverTime(fuse(stages)),
+            network=MeanOverTime(stages),
+            tune=fuse,
             layer=layer,
             weights=weights,
             segments=64,

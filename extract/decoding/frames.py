@@ -82,10 +82,10 @@ def _reading(
     on_packet: Callable[[], None],
     use: Callable[[Reader], Iterator[T]],
 ) -> Iterator[T]:
-    if clips[0].video.is_dir():
-        yield from use(FrameFolderReader(clips, on_packet))
-        return
     try:
+        if clips[0].video.is_dir():
+            yield from use(FrameFolderReader(clips, on_packet))
+            return
         with closing(Video(clips[0].video, threads, on_packet)) as video:
             try:
                 yield from use(SeekingReader(video))
@@ -93,6 +93,8 @@ def _reading(
                 yield from use(CountingReader(video))
     except av.FFmpegError as error:
         raise VideoError(f"cannot be decoded ({error.strerror})") from error
+    except OSError as error:
+        raise VideoError(f"cannot be read ({error.strerror})") from error
 
 
 def _decode(

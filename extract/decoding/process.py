@@ -12,6 +12,7 @@ from contextlib import suppress
 from enum import Enum, auto
 from typing import BinaryIO, TypeVar
 
+from extract.decoding.faults import DecoderFault
 from stores.errors import VideoError
 
 STALL_SECONDS = 120.0
@@ -38,7 +39,8 @@ class DecoderProcess:
             self.close()
             self._start()
         try:
-            _send(self._channel, (reading, arguments))
+            # Pickled twice, so that the child has read it all even if it cannot import `reading`.
+            _send(self._channel, pickle.dumps((reading, arguments)))
             while (message := pickle.load(self._channel)) is not _Signal.FINISHED:
                 if isinstance(message, VideoError):
                     raise message
@@ -90,12 +92,15 @@ def serve() -> None:
     channel: BinaryIO = parent.makefile("rwb")  # type: ignore[assignment]
     with suppress(EOFError, ConnectionError):
         while True:
-            reading, arguments = pickle.load(channel)
+            request = pickle.load(channel)
             try:
+                reading, arguments = pickle.loads(request)
                 for message in reading(*arguments, on_packet=heartbeat):
                     _send(channel, message)
             except VideoError as error:
                 _send(channel, error)
+            except Exception as error:
+                _send(channel, DecoderFault.of(error))
             else:
                 _send(channel, _Signal.FINISHED)
 

@@ -131,9 +131,8 @@ class _WindowMax(torch.autograd.Function):
         patches_grad, kernels_grad = torch.empty_like(patches), torch.zeros_like(kernels)
         for nodes, rows in _tiles(patches, kernels):
             tile = patches[nodes, :, :, rows]
-            grad = torch.ops.aten.threshold_backward(
-                pooled_grad[rows, nodes], pooled[rows, nodes], 0
-            )
+            # A ReLU's slope is the sign of its output.
+            grad = pooled[rows, nodes].sign().mul_(pooled_grad[rows, nodes])
             grad, member = (t.transpose(0, 1)[:, None] for t in (grad, winners[rows, nodes].long()))
             spread = grad.new_zeros(len(tile), tile.shape[1:3].numel(), *grad.shape[2:])
             product_grad = spread.scatter_(1, member, grad).view(

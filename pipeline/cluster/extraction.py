@@ -14,7 +14,7 @@ from extract.work import Report, Work, provenance
 from pipeline.cluster.place import Place
 from pipeline.cluster.pool import Pool, task_share
 from stores.clips import Clip, by_video
-from stores.errors import LongactError, differences, listing
+from stores.errors import LongactError, VideoError, differences, listing
 from stores.spec import FeatureSpec
 from stores.store import FeatureStore
 from stores.writer import Slot
@@ -47,7 +47,7 @@ class ClusterExtraction:
         tasks = _tasks(work, slots, self._cores, self._pool.threads())
         for task, outcomes in self._pool.map(partial(_extract, self._pool.place, work), tasks):
             if isinstance(outcomes, KilledWorker):
-                report(dict.fromkeys(task, "every worker that tried its task died"))
+                report(dict.fromkeys(task, VideoError("every worker that tried its task died")))
             else:
                 report(outcomes)
 
@@ -73,21 +73,22 @@ def _survey(place: Place, work: Work, videos: Sequence[Path]) -> tuple[int, dict
     try:
         FeatureStore(work.store, "r+")
         device, cores = task_share(place)
-        return cores, provenance(_embedder(work, device, cores))
+        return cores, provenance(_embedder(work, device))
     except (LongactError, OSError) as error:
         return str(error)
 
 
-def _extract(place: Place, work: Work, slots: dict[Clip, Slot]) -> dict[Clip, str | None]:
+def _extract(place: Place, work: Work, slots: dict[Clip, Slot]) -> dict[Clip, VideoError | None]:
     device, cores = task_share(place)
-    outcomes: dict[Clip, str | None] = {}
-    work.do(slots, _embedder(work, device, cores), cores, outcomes.update)
+    outcomes: dict[Clip, VideoError | None] = {}
+    work.do(slots, _embedder(work, device), cores, outcomes.update)
     return outcomes
 
 
-def _embedder(work: Work, device: str, cores: int) -> Embedder:
+def _embedder(work: Work, device: str) -> Embedder:
     with _loading:
-        torch.set_num_threads(cores)
+        # Tasks overlap, so the count that each restores when it ends must also be one.
+        torch.set_num_threads(1)
         return _load(work.settings, work.spec, device, work.batch_size)
 
 
@@ -98,4 +99,4 @@ def _load(
     backbone, found = settings.load()
     if differing := differences(spec.as_dict(), found.as_dict()):
         raise LongactError(f"would make other features ({'; '.join(differing)})")
-    return Embedder(backbone.network, spec, device, batch_size)
+    return Embedder(backbone, spec, device, batch_size)

@@ -18,6 +18,7 @@ from distributed.client import ClosedClientError
 from distributed.comm.core import CommClosedError
 
 from pipeline.cluster.place import QUEUES, Place
+from stores.devices import choose_device
 from stores.errors import LongactError, SettingsError
 
 T = TypeVar("T")
@@ -158,12 +159,14 @@ class Pool:
 
 def task_share(place: Place, alone: bool = False) -> tuple[str, int]:
     """In a task: its device and its number of cores. `alone`, it has all of its worker's."""
+    worker = get_worker()
     if place.scheduler or place.queue:
         # These workers have a thread, and so a task, for each of their cores.
-        return place.device, get_worker().state.nthreads if alone else 1
-    gpus = torch.cuda.device_count() if place.device in ("auto", "cuda") else 0
-    device = f"cuda:{int(str(get_worker().name)) % gpus}" if gpus else place.device
-    return device, max(1, joblib.cpu_count() // place.workers)
+        return place.device, worker.state.nthreads if alone else 1
+    device = choose_device(place.device, torch, first_gpu=int(str(worker.name)))
+    # A worker that was given two threads for a GPU may turn out to have none that works.
+    tasks = worker.state.nthreads if device == "cpu" and not alone else 1
+    return device, max(1, joblib.cpu_count() // (place.workers * tasks))
 
 
 def _outcome(future: Future[R]) -> R | KilledWorker:

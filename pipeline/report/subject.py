@@ -1,7 +1,6 @@
 """A run as the report looks at it: its held-out clips, their scores, features and pictures."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
@@ -106,13 +105,12 @@ def _decode(moments: Sequence[Clip], spec: FeatureSpec) -> dict[Clip, NDArray[np
     found: dict[Clip, NDArray[np.uint8]] = {}
 
     def read(decoder: DecoderProcess, video: Sequence[Clip]) -> None:
-        with suppress(VideoError):
-            for message in decoder.stream(decode_clips, video, spec):
-                if isinstance(message, Samples):
-                    samples = message.of_clips.items()
-                    frames = {c: s.frames[0, 0] for c, s in samples if isinstance(s, Sample)}
-                elif not isinstance(message.pixels, VideoError):
-                    found.update({c: message.pixels for c in frames if frames[c] == message.frame})
+        for message in decoder.stream(decode_clips, video, spec):
+            if isinstance(message, Samples):
+                samples = message.of_clips.items()
+                frames = {c: s.frames[0, 0] for c, s in samples if isinstance(s, Sample)}
+            elif not isinstance(message.pixels, VideoError):
+                found.update({c: message.pixels for c in frames if frames[c] == message.frame})
 
     for_each_video(moments, read)
     return found

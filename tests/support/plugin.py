@@ -13,8 +13,12 @@ from heads.base import Head, Outputs
 def tiny_backbone(request):
     torch.manual_seed(0)
     network = nn.Sequential(nn.AdaptiveAvgPool3d((1, 3, 3)), nn.Conv3d(3, 40, 1), nn.ReLU())
+    return backbone_of(MeanOverTime(network))
+
+
+def backbone_of(network):
     return Backbone(
-        network=MeanOverTime(network),
+        network=network,
         layer="last",
         weights=Path(__file__),
         segments=4,

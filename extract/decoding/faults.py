@@ -1,0 +1,74 @@
+"""Telling longact's own faults from bad videos, so that a broken installation is seen as one."""
+
+import logging
+import threading
+import traceback
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from stores.clips import Clip, by_video
+from stores.errors import LongactError, VideoError, first_line, listing
+
+# When this many videos at the start of a job all meet a fault, so would the rest.
+FIRST_VIDEOS = 5
+
+log = logging.getLogger("longact")
+
+# One job decodes in several passes, and a fault that each of them meets is still shown once.
+_shown_origins: set[str] = set()
+
+
+class DecoderFault(VideoError):
+    """An unexpected exception in a decoder. It costs its video, which may well be sound."""
+
+    summary: str
+    traceback: str
+    origin: str
+    """The exception's type and line, which are the same for every video that meets it."""
+
+    @classmethod
+    def of(cls, error: Exception) -> Self:
+        """As text, because the exception itself may not survive the trip between processes."""
+        summary = f"{type(error).__name__}: {first_line(error)}"
+        fault = cls(f"longact met a fault of its own while decoding it ({summary})")
+        raised = traceback.extract_tb(error.__traceback__)[-1]
+        fault.summary = summary
+        fault.traceback = "".join(traceback.format_exception(error)).rstrip()
+        fault.origin = f"{type(error).__name__} at {raised.filename}:{raised.lineno}"
+        return fault
+
+
+class FaultWatch:
+    """Shows each fault once, and stops a job whose first videos all meet one.
+
+    The first videos are those that start first. Those that end first would be the failures.
+    """
+
+    _lock = threading.Lock()
+
+    def __init__(self, clips: Iterable[Clip]) -> None:
+        self._clips = clips
+        self._faulted: set[Path] = set()
+
+    def see(self, clip: Clip, error: VideoError) -> None:
+        """Call this with every failure of the job, from any thread."""
+        if not isinstance(error, DecoderFault):
+            return
+        with self._lock:
+            if error.origin not in _shown_origins:
+                _shown_origins.add(error.origin)
+                log.error("%s\n%s", clip.blame(error), error.traceback)
+            self._faulted.add(clip.video)
+            first = self._videos[:FIRST_VIDEOS]
+            if len(self._videos) > len(first) and self._faulted.issuperset(first):
+                heading = (
+                    f"stopped, because longact met a fault of its own ({error.summary}) in each of "
+                    f"the first {len(first)} videos. If other videos work, leave these out:"
+                )
+                raise LongactError(listing(heading, list(map(str, first))))
+
+    @cached_property
+    def _videos(self) -> list[Path]:
+        return [clips[0].video for clips in by_video(self._clips)]
