@@ -1,11 +1,22 @@
 """The other commands, as whole processes."""
 
+import os
 import shutil
 from functools import partial
 
 import numpy as np
 
-from benchmarks.common import I3D_WEIGHTS, SHARED, command_for, compare, longact, seconds
+from benchmarks.common import (
+    I3D_WEIGHTS,
+    SHARED,
+    WORK,
+    command_for,
+    compare,
+    longact,
+    python,
+    seconds,
+)
+from benchmarks.peers.extract import VGG
 from benchmarks.peers.tuning import best_settings, peer
 from benchmarks.repeated import repeated_clip
 from stores.manifest import read_manifest
@@ -34,6 +45,31 @@ def predict(rounds):
     compare(sides, {"the tuned peer": partial(peer, settings, *arguments)}, rounds)
 
 
+def threads(rounds):
+    """`extract` gives each core work of its own, so torch's further threads must cost nothing."""
+    store = WORK / "threads.zarr"
+
+    def cpu_seconds(options, environment):
+        shutil.rmtree(store, ignore_errors=True)
+        before = os.times()
+        command = "extract", SHARED / "data/weizmann/bend", store, "--segments=16", *options
+        python("-m", "pipeline", *command, **environment)
+        after = os.times()
+        return sum(after[2:4]) - sum(before[2:4])  # of children, in user and system mode
+
+    for options in (
+        ("--backbone=i3d", f"--weights={I3D_WEIGHTS}"),
+        ("--backbone=i3d-r50-imagenet", "--size=96"),
+        (f"--backbone=timm/{VGG}",),
+    ):
+        sides = {}, {"OMP_NUM_THREADS": "1"}
+        taken = np.array([[cpu_seconds(options, side) for side in sides] for _ in range(rounds)])
+        default, single = np.median(taken, axis=0)
+        least, median, most = np.quantile(taken[:, 0] / taken[:, 1], [0, 0.5, 1])
+        times = f"{default:.1f} s of CPU, {single:.1f} s with one thread"
+        print(f"{options[0]}: {times}, {median:.2f}x ({least:.2f} to {most:.2f})", flush=True)
+
+
 def others():
     for count in (500, 5000):
         manifest = repeated_clip(count)
@@ -52,4 +88,4 @@ def others():
 
 
 if __name__ == "__main__":
-    command_for(predict, others)()
+    command_for(predict, threads, others)()

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from pipeline.cli import main
+from tests.support.features import make_routines
 from tests.support.plugin import install
 from tests.support.videos import draw_video
 
@@ -18,6 +19,15 @@ def test_help_imports_nothing_heavy():
     ).stderr.split()
     assert "click" in imports
     assert not {"torch", "numpy", "zarr", "av", "dask"} & set(imports)
+
+
+def test_a_command_has_the_last_word(tmp_path):
+    """Libraries may print as the interpreter shuts down, which only a real process shows."""
+    command = ["train", *make_routines(tmp_path), tmp_path / "run", "--set=epochs=1"]
+    done = subprocess.run(
+        [sys.executable, "-m", "pipeline", *command], capture_output=True, text=True, check=True
+    )
+    assert "val_score" in done.stderr.splitlines()[-1]
 
 
 @pytest.mark.parametrize("command", main.commands)

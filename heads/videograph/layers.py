@@ -31,8 +31,11 @@ class GraphEmbedding(nn.Module):
         self.norm = nn.BatchNorm2d(outputs)
 
     def normed(self, z: Tensor) -> Tensor:
-        # These two are cheap to redo in the backward pass, and their results are large.
-        z = checkpoint(self._edges, z, use_reentrant=False, preserve_rng_state=False)
+        if torch.is_grad_enabled():
+            # These two are cheap to redo in the backward pass, and their results are large.
+            z = checkpoint(self._edges, z, use_reentrant=False, preserve_rng_state=False)
+        else:  # `checkpoint` imports torch's compiler, which takes a second
+            z = self._edges(z)
         return self.norm(pointwise(z, self.channelwise).movedim(-1, 1)).movedim(1, -1)
 
     def _edges(self, z: Tensor) -> Tensor:

@@ -36,6 +36,12 @@ class _Commands(click.Group):
             ctx.exit(130)
 
 
+def _skip_last_collection() -> None:
+    # Training and timm load triton, which would list every uncollected object as a leak.
+    if "triton" not in sys.modules:
+        gc.freeze()
+
+
 @click.group(
     cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True}
 )
@@ -51,9 +57,11 @@ def main() -> None:
     """
     # Searching torch's many lasting objects for garbage costs a third of a second.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     # With small pages, a tenth of a CPU's work on large tensors goes to faulting them in.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    # The threads that NumPy and SciPy start would each spin for a tenth of a second, unused.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     log = logging.getLogger("longact")
     log.handlers = [logging.StreamHandler(sys.stderr)]
     log.setLevel(logging.INFO)
