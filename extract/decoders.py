@@ -1,6 +1,6 @@
 """Sharing videos out among decoder processes, for work that needs no network."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
 
@@ -13,16 +13,18 @@ from stores.errors import VideoError
 
 
 def for_each_video(
-    clips: Sequence[Clip], work: Callable[[DecoderProcess, Sequence[Clip]], None]
+    clips: Sequence[Clip],
+    work: Callable[[DecoderProcess, Sequence[Clip]], None],
+    failed_before: Container[str] = (),
 ) -> dict[Clip, VideoError]:
     """Call `work` with a decoder and the clips of one video, in a thread for each core.
 
-    Returns the clips of the videos that failed.
+    Returns the clips of the videos that failed. `failed_before` is for the `FaultWatch`.
     """
     videos = by_video(clips)
     waiting = iter(videos)
     failures: dict[Clip, VideoError] = {}
-    faults = FaultWatch(clips)
+    faults = FaultWatch(clips, failed_before)
 
     def take_videos() -> None:
         with closing(DecoderProcess()) as decoder:

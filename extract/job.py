@@ -68,7 +68,8 @@ def extract(
     )
     try:
         with open_writer(store, spec, embedder.map_shape, replace) as writer:
-            plan = writer.plan(clips, partial(count_rows, spec))
+            failed_before = writer.store.ledger.failures
+            plan = writer.plan(clips, partial(count_rows, spec, failed_before=failed_before))
             _announce(plan, writer)
             failures = dict(plan.unreadable)
             if plan.todo:
@@ -80,7 +81,8 @@ def extract(
                 with tqdm(
                     total=len(plan.todo), unit=unit, smoothing=0, disable=not progress
                 ) as bar:
-                    report = partial(_record, writer, plan, failures, FaultWatch(plan.todo), bar)
+                    faults = FaultWatch(plan.todo, failed_before)
+                    report = partial(_record, writer, plan, failures, faults, bar)
                     if cluster:
                         cluster.dispatch(work, plan.todo, report)
                     else:

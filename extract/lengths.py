@@ -1,7 +1,7 @@
 """How long videos are, for work that must be laid out before it is decoded."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -22,6 +22,7 @@ def from_frame_times(
     clips: Sequence[Clip],
     derive: Callable[[Clip, NDArray[np.float64]], T],
     reading: Callable[..., Iterator[NDArray[np.float64]]] = frame_times,
+    failed_before: Container[str] = (),
 ) -> dict[Clip, T | VideoError]:
     """For each clip that `reading` gives times for: what `derive` makes of them, or an error."""
     found: dict[Clip, T | VideoError] = {}
@@ -36,20 +37,22 @@ def from_frame_times(
         for times in decoder.stream(reading, video):
             found.update({clip: outcome(clip, times) for clip in video})
 
-    found.update(for_each_video(clips, read))
+    found.update(for_each_video(clips, read, failed_before))
     return {clip: found[clip] for clip in clips if clip in found}
 
 
-def count_rows(spec: FeatureSpec, clips: Sequence[Clip]) -> Sequence[int | VideoError]:
+def count_rows(
+    spec: FeatureSpec, clips: Sequence[Clip], failed_before: Container[str] = ()
+) -> Sequence[int | VideoError]:
     """This is also where a span outside its video is found, before any long work."""
 
     def count(clip: Clip, times: NDArray[np.float64]) -> int:
         return math.ceil(len(sample_bursts(times, clip, spec)) / spec.segments)
 
     if spec.varies_in_length:
-        counts = from_frame_times(clips, count)
+        counts = from_frame_times(clips, count, frame_times, failed_before)
     else:
         counts = from_frame_times(
-            [clip for clip in clips if clip.span], count, frame_times_if_in_doubt
+            [clip for clip in clips if clip.span], count, frame_times_if_in_doubt, failed_before
         )
     return [counts.get(clip, 1) for clip in clips]

@@ -1,15 +1,20 @@
 """A fault in longact or its libraries is reported as one, and not as many bad videos."""
 
+import shutil
+
+import numpy as np
 import pytest
+from PIL import Image
 
 from extract.decoding import faults
 from extract.job import extract
 from extract.settings import FeatureSettings
 from heads.training import train
+from stores.clips import Clip
 from stores.errors import LongactError
 from stores.store import FeatureStore
 from tests.support import plugin
-from tests.support.videos import draw_video
+from tests.support.videos import decode, draw_video, spec_for
 
 VIDEOS = 40
 CHANGED_LIBRARY = """
@@ -64,6 +69,38 @@ def test_a_fault_in_some_videos_costs_only_those(videos, tmp_path, in_decoders, 
     failures = FeatureStore(tmp_path / "s.zarr").ledger.failures
     assert len(failures) == 8
     assert all(f"a fault of its own while decoding it ({error}" in f for f in failures.values())
+
+
+@pytest.mark.parametrize("options", [[], ["--stride=4"]], ids=str)
+def test_videos_that_met_a_fault_before_do_not_block_new_ones(
+    videos, tmp_path, in_decoders, longact, options
+):
+    in_decoders(CHANGED_LIBRARY.format(when="'odd' in path", error="KeyError"))
+    videos = shutil.copytree(videos, tmp_path / "videos")
+    command = ["extract", videos, tmp_path / "s.zarr", "--backbone=tiny", *options]
+    longact(*command, status=1)
+    for n in range(3):
+        draw_video(videos / f"a/new{n}.mp4", 8, seed=VIDEOS + n)
+    assert f"3 extracted, {VIDEOS - 8} up to date, 8 failed" in longact(*command, status=1).stderr
+
+
+def test_a_bad_video_among_the_first_does_not_hide_a_fault(videos, tmp_path, in_decoders, longact):
+    in_decoders("import av.video.reformatter as scaling; scaling.VideoReformatter = None")
+    videos = shutil.copytree(videos, tmp_path / "videos")
+    (videos / "a/large.mp4").write_text("not a video\n" * 99999)
+    errors = longact("extract", videos, tmp_path / "s.zarr", "--backbone=tiny", status=1).stderr
+    assert "Error: stopped" in errors and "large.mp4" not in errors
+
+
+def test_a_broken_picture_is_a_bad_video(tmp_path):
+    picture = tmp_path / "1.png"
+    Image.fromarray(np.random.default_rng(0).integers(0, 256, (256, 256, 3), "u1")).save(picture)
+    shutil.copy(picture, tmp_path / "2.png")
+    whole = picture.read_bytes()
+    for kept in range(0, len(whole) - 999, 30_000):
+        picture.write_bytes(whole[:kept].ljust(len(whole), b"\0"))
+        _, pictures = decode([Clip("", tmp_path)], spec_for())
+        assert "1.png is damaged" in str(pictures[0])
 
 
 def test_a_library_that_cannot_be_imported_is_such_a_fault(videos, tmp_path, in_decoders):

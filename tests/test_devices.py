@@ -94,7 +94,7 @@ def test_every_command_gets_by_without_the_driver(tmp_path, monkeypatch, longact
         "import torch\nfrom pipeline.cli import main\ntorch.cuda.device_count = lambda: 1\n"
         "if __name__ == '__main__':\n    main()"
     )
-    command = ["extract", videos, tmp_path / "other.zarr", "--backbone=tiny", "--workers=1"]
+    command = ["extract", videos, tmp_path / "other.zarr", "--backbone=tiny", "--workers=2"]
     with running(site / "counting.py", *command) as process:
         errors = process.communicate(timeout=120)[1]
     assert "10 extracted" in errors and errors.count("Using the CPU, because torch") == 1

@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 import torch
 
-from extract.backbones.weights import Download
+from extract.backbones.weights import Download, read_weights
 from stores.errors import WeightsError
 
 torch.save({"weight": torch.arange(9999)}, _buffer := io.BytesIO())
@@ -88,6 +88,16 @@ def test_a_download_cut_short_is_not_kept(server, download, tmp_path, framing):
 def test_a_cached_file_that_is_cut_short_is_downloaded_again(download):
     download.locate(None).write_bytes(WEIGHTS[:-100])
     assert download.locate(None).read_bytes() == WEIGHTS
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_a_checkpoint_cut_anywhere_is_unreadable(tmp_path, zipped):
+    path = tmp_path / "w.pt"
+    torch.save({"weight": torch.ones(9)}, path, _use_new_zipfile_serialization=zipped)
+    for length in reversed(range(path.stat().st_size)):
+        os.truncate(path, length)
+        with pytest.raises(WeightsError, match="damaged"):
+            read_weights(path)
 
 
 def test_a_download_from_the_hub_cut_short_is_not_kept(server, tmp_path):

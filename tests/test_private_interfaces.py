@@ -12,6 +12,7 @@ from extract.embedding import has_bfloat16
 from heads import convolutions
 from stores.store import FeatureStore
 from tests.support.features import cosine
+from tests.support.jobs import own_scheduler
 from tests.support.videos import draw_video
 
 PACKED = ["mkldnn._reorder_convolution_weight", "mkldnn._convolution_pointwise"]
@@ -81,6 +82,17 @@ main()
         check=True,
     )
     assert done.stderr.count("slower plain i3d") == 1 and "Traceback" not in done.stderr
+    assert_same_features(tmp_path)
+
+
+def test_a_distant_workers_fallback_is_said_here_once(tmp_path, longact, arguments):
+    (tmp_path / "broken.py").write_text(
+        "import torch\ntorch.ops.mkldnn._convolution_pointwise = torch.ops.aten.relu"
+    )
+    preload = {"DASK_DISTRIBUTED__WORKER__PRELOAD": repr([str(tmp_path / "broken.py")])}
+    longact(*arguments("tuned"))
+    with own_scheduler(tmp_path, env=os.environ | preload) as (_, option):
+        assert longact(*arguments("plain"), option).stderr.count("slower plain i3d") == 1
     assert_same_features(tmp_path)
 
 

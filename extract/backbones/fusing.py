@@ -57,8 +57,7 @@ class PooledConv(nn.Module):
 
 def fuse(network: nn.Module) -> nn.Module:
     """A copy whose convolutions are fused with a sequence's next norm, ReLU and pool."""
-    uncopied = {id(tensor): tensor for tensor in network.parameters()}
-    fused = deepcopy(network, uncopied)
+    fused = deepcopy(network)
     _fuse_in_place(fused)
     return fused
 

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import pickle
+import struct
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,7 +21,15 @@ from torch.overrides import TorchFunctionMode
 from stores.errors import WeightsError, first_line
 
 # What the readers of checkpoints raise when a file is not one.
-UNREADABLE = (pickle.UnpicklingError, SafetensorError, RuntimeError, EOFError, KeyError, OSError)
+UNREADABLE = (
+    pickle.UnpicklingError,
+    struct.error,
+    SafetensorError,
+    RuntimeError,
+    EOFError,
+    LookupError,
+    OSError,
+)
 
 log = logging.getLogger("longact")
 

@@ -3,8 +3,9 @@
 import logging
 import threading
 import traceback
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Self
 
@@ -44,25 +45,30 @@ class FaultWatch:
     """Shows each fault once, and stops a job whose first videos all meet one.
 
     The first videos are those that start first. Those that end first would be the failures.
+    Bad videos do not count, nor do the clips whose ids are in `failed_before`: or else the same
+    few would stop every rerun.
     """
 
     _lock = threading.Lock()
 
-    def __init__(self, clips: Iterable[Clip]) -> None:
-        self._clips = clips
+    def __init__(self, clips: Iterable[Clip], failed_before: Container[str] = ()) -> None:
+        self._clips = (clip for clip in clips if clip.id not in failed_before)
+        self._bad: set[Path] = set()
         self._faulted: set[Path] = set()
 
     def see(self, clip: Clip, error: VideoError) -> None:
         """Call this with every failure of the job, from any thread."""
-        if not isinstance(error, DecoderFault):
-            return
         with self._lock:
+            if not isinstance(error, DecoderFault):
+                self._bad.add(clip.video)
+                return
             if error.origin not in _shown_origins:
                 _shown_origins.add(error.origin)
                 log.error("%s\n%s", clip.blame(error), error.traceback)
             self._faulted.add(clip.video)
-            first = self._videos[:FIRST_VIDEOS]
-            if len(self._videos) > len(first) and self._faulted.issuperset(first):
+            counted = (video for video in self._videos if video not in self._bad)
+            first = list(islice(counted, FIRST_VIDEOS))
+            if self._faulted.issuperset(first) and next(counted, None):
                 heading = (
                     f"stopped, because longact met a fault of its own ({error.summary}) in each of "
                     f"the first {len(first)} videos. If other videos work, leave these out:"

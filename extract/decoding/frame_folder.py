@@ -38,5 +38,6 @@ class FrameFolderReader:
             try:
                 with Image.open(path) as image:
                     yield VideoFrame.from_image(image.convert("RGB"))
-            except (OSError, Image.DecompressionBombError) as error:
+            # Pillow calls a broken PNG a SyntaxError.
+            except (OSError, SyntaxError, Image.DecompressionBombError) as error:
                 yield VideoError(f"{path.name} is damaged ({error})")

@@ -60,7 +60,7 @@ def main() -> None:
     atexit.register(_skip_last_collection)
     # With small pages, a tenth of a CPU's work on large tensors goes to faulting them in.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
-    # The threads that NumPy and SciPy start would each spin for a tenth of a second, unused.
+    # NumPy's and SciPy's idle threads sleep after 2**20 cycles, not after a tenth of a second.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     log = logging.getLogger("longact")
     log.handlers = [logging.StreamHandler(sys.stderr)]

@@ -42,12 +42,26 @@ DASK_SETTINGS = {
 log = logging.getLogger("longact")
 
 
+class _OnceEach(logging.Filter):
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        is_new = record.getMessage() not in self._said
+        self._said.add(record.getMessage())
+        return is_new or record.levelno < logging.WARNING
+
+
 class Pool:
     def __init__(self, place: Place) -> None:
         self.place = place
         self._stack = ExitStack()
 
     def __enter__(self) -> Self:
+        # Every worker may send the same warning, such as that it cannot use its GPU.
+        log.addFilter(once := _OnceEach())
+        self._stack.callback(log.removeFilter, once)
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -73,6 +87,7 @@ class Pool:
                 ) from error
             client = Client(self._stack.enter_context(cluster))
         self._stack.enter_context(client)
+        client.forward_logging(log.name, logging.WARNING)
         if not client.nthreads():
             log.info("Waiting for the first worker")
             client.wait_for_workers(1)
