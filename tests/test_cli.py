@@ -27,7 +27,7 @@ def test_a_command_has_the_last_word(tmp_path):
     done = subprocess.run(
         [sys.executable, "-m", "pipeline", *command], capture_output=True, text=True, check=True
     )
-    assert "val_score" in done.stderr.splitlines()[-1]
+    assert done.stderr.splitlines()[-1].startswith("100%")
 
 
 @pytest.mark.parametrize("command", main.commands)

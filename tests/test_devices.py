@@ -1,6 +1,8 @@
 """GPUs that torch counts but cannot use."""
 
+import os
 import warnings
+from pathlib import Path
 
 import pytest
 import torch
@@ -11,6 +13,7 @@ from tests.support import plugin
 from tests.support.jobs import running
 from tests.support.videos import draw_video
 
+ROOT = Path(__file__).parents[1]
 NO_KERNEL = "CUDA error: no kernel image is available for execution on the device"
 
 
@@ -95,7 +98,9 @@ def test_every_command_gets_by_without_the_driver(tmp_path, monkeypatch, longact
         "if __name__ == '__main__':\n    main()"
     )
     command = ["extract", videos, tmp_path / "other.zarr", "--backbone=tiny", "--workers=2"]
-    with running(site / "counting.py", *command) as process:
+    with running(
+        site / "counting.py", *command, env=os.environ | {"PYTHONPATH": str(ROOT)}
+    ) as process:
         errors = process.communicate(timeout=120)[1]
     assert "10 extracted" in errors and errors.count("Using the CPU, because torch") == 1
 
