@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from extract.decoding.frames import Picture, Samples
-from stores.clips import Clip
+from extract.decoding.frames import Picture, Sample, Samples
+from stores.clips import Clip, Footage
 from stores.errors import VideoError
 
 
@@ -18,6 +18,7 @@ class ClipFeatures:
     clip: Clip
     features: NDArray[np.float16]  # segments x height x width x channels
     times: NDArray[np.float64]
+    footage: Footage
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,9 @@ Result = ClipFeatures | ClipFailure
 class OpenClip:
     """A clip whose bursts are on their way through the network, in any order and thread."""
 
-    def __init__(self, clip: Clip, times: NDArray[np.float64]) -> None:
+    def __init__(self, clip: Clip, sample: Sample) -> None:
         self.clip = clip
-        self._times = times
+        self._times, self._footage = sample.times, sample.footage
         self._maps: dict[int, NDArray[np.float16]] = {}
         self._lock = threading.Lock()
 
@@ -48,7 +49,7 @@ class OpenClip:
         # Infinity and NaN have all exponent bits set. NumPy's own test is slow on float16.
         if (features.view(np.uint16) & 0x7FFF).max() >= 0x7C00:
             return ClipFailure(self.clip, VideoError("its features do not fit in half precision"))
-        return ClipFeatures(self.clip, features, self._times)
+        return ClipFeatures(self.clip, features, self._times, self._footage)
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ class _Assembler:
                 continue
             self._bursts_to_come[clip] = len(sample.frames)
             self._longest_burst = max(self._longest_burst, int(np.ptp(sample.frames, axis=1).max()))
-            opened = OpenClip(clip, sample.times)
+            opened = OpenClip(clip, sample)
             for position, frames in enumerate(sample.frames.tolist()):
                 self._ending_at[frames[-1]][tuple(frames)].append((opened, position))
 

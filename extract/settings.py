@@ -9,7 +9,7 @@ from extract.backbones import Backbone, BackboneRequest, load_backbone
 from extract.backbones.weights import recall, remember, sha256_of
 from extract.threads import one_torch_thread
 from stores.errors import SettingsError
-from stores.spec import FeatureSpec, Pooling
+from stores.spec import CropMode, FeatureSpec, Pooling
 
 LIMITS = {
     "segments": (1, 4096),
@@ -31,6 +31,7 @@ class FeatureSettings:
     segments: int | None = None
     size: int | None = None
     squash: bool = False
+    crop_mode: CropMode | None = None
     grid: int | None = None
     pooling: Pooling = "max"
     burst: int | None = None
@@ -53,6 +54,7 @@ class FeatureSettings:
             segments=spec.segments,
             size=spec.size,
             squash=spec.short_side is None,
+            crop_mode=spec.crop_mode,
             grid=spec.grid,
             pooling=spec.pooling,
             burst=spec.burst_frames,
@@ -82,6 +84,7 @@ class FeatureSettings:
             interpolation=backbone.interpolation,
             mean=backbone.mean,
             std=backbone.std,
+            crop_mode="center" if self.squash else self.crop_mode or backbone.crop_mode,
             grid=self.grid,
             pooling=self.pooling,
             stride=self.stride,

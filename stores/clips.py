@@ -43,6 +43,15 @@ class Clip:
         return f"{self.video}{self.span}: {cause}"
 
 
+@dataclass(frozen=True, slots=True)
+class Footage:
+    """What decoding showed of a whole clip, after any resampling to another frame rate."""
+
+    frames: int
+    fps: float | None  # the mean rate; None for a single frame
+    lost_seconds: float = 0.0  # to damage
+
+
 def fingerprints(clips: Sequence[Clip]) -> list[str | VideoError]:
     """For each clip, a hash of its video's content plus its span, or why there is none."""
     videos = list(dict.fromkeys((clip.video, clip.fps) for clip in clips))

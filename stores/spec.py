@@ -9,6 +9,9 @@ PIXEL_VERSION = 1
 IMPORTED = "imported"
 
 Pooling = Literal["max", "mean"]
+# Which side of a picture is scaled to `short_side`, in timm's terms: the shorter one, both, or
+# the longer one. The centre is then cropped, and padded with the mean colour where need be.
+CropMode = Literal["center", "squash", "border"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +28,7 @@ class FeatureSpec:
     interpolation: str
     mean: tuple[float, ...]
     std: tuple[float, ...]
+    crop_mode: CropMode = "center"
     grid: int | None = None  # None keeps the backbone's own map
     pooling: Pooling = "max"
     stride: int | None = None  # frames between bursts; `segments` is then the length of a row

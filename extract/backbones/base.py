@@ -8,6 +8,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from stores.errors import SettingsError
+from stores.spec import CropMode
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class Backbone:
     mean: tuple[float, ...]
     std: tuple[float, ...]
     crop_share: float = 1.0  # of the picture's short side
+    crop_mode: CropMode = "center"
     interpolation: str = "bilinear"
     fps: float | None = None  # of the frames in a burst; None takes them as they come
     tune: Callable[[Any], nn.Module] | None = None

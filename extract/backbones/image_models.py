@@ -1,7 +1,7 @@
 """timm's image models over single keyframes, each with its own preprocessing."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import timm
 from torch import Tensor, nn
@@ -10,6 +10,7 @@ from extract.backbones.base import Backbone, BackboneKind, BackboneRequest
 from extract.backbones.fusing import fuse
 from extract.backbones.weights import UNREADABLE, HubFile, NoRandomWeights
 from stores.errors import SettingsError, WeightsError
+from stores.spec import CropMode
 
 # Three for each of the state head's five sub-segments, so that training has a choice.
 KEYFRAMES = 15
@@ -83,6 +84,7 @@ def _load(request: BackboneRequest) -> Backbone:
         mean=tuple(config.mean),
         std=tuple(config.std),
         crop_share=config.crop_pct,
+        crop_mode=cast(CropMode, config.crop_mode),
         interpolation=config.interpolation,
     )
 

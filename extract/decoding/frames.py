@@ -15,9 +15,9 @@ from extract.decoding.frame_folder import FrameFolderReader
 from extract.decoding.index import MisleadingTimestamps
 from extract.decoding.pictures import PictureMaker
 from extract.decoding.readers import CountingReader, Reader, SeekingReader
-from extract.decoding.sampling import sample_bursts
+from extract.decoding.sampling import measure_footage, sample_bursts
 from extract.decoding.video import Video
-from stores.clips import Clip
+from stores.clips import Clip, Footage
 from stores.errors import VideoError
 from stores.spec import FeatureSpec
 
@@ -28,6 +28,7 @@ class Sample:
 
     frames: NDArray[np.int64]
     times: NDArray[np.float64]
+    footage: Footage
 
 
 @dataclass(frozen=True)
@@ -101,21 +102,22 @@ def _decode(
     reader: Reader, clips: Sequence[Clip], spec: FeatureSpec
 ) -> Iterator[Samples | Picture]:
     @cache  # the parts of a long clip share it
-    def bursts_of(whole: Clip) -> NDArray[np.int64]:
-        return sample_bursts(reader.times, whole, spec, reader.key_frames)
+    def bursts_of(whole: Clip) -> tuple[NDArray[np.int64], Footage]:
+        bursts = sample_bursts(reader.times, whole, spec, reader.key_frames)
+        return bursts, measure_footage(reader.times, whole, spec)
 
     samples: dict[Clip, Sample | VideoError] = {}
     is_wanted = np.zeros(len(reader.times), bool)
     for clip in clips:
         try:
-            bursts = bursts_of(replace(clip, part=0))
+            bursts, footage = bursts_of(replace(clip, part=0))
             if math.ceil(len(bursts) / spec.segments) != clip.parts:
                 raise VideoError("it decodes to another length than its packets promise")
         except VideoError as error:
             samples[clip] = error
         else:
             frames = bursts[clip.part * spec.segments :][: spec.segments]
-            samples[clip] = Sample(frames, reader.times[frames[:, 0]])
+            samples[clip] = Sample(frames, reader.times[frames[:, 0]], footage)
             is_wanted[frames] = True
     yield Samples(samples)
     make_picture, numbers = PictureMaker(spec), np.flatnonzero(is_wanted)

@@ -19,12 +19,8 @@ class PictureMaker:
         self._scaler = VideoReformatter()
 
     def __call__(self, frame: VideoFrame, pixel_aspect: float) -> NDArray[np.uint8]:
-        size, short_side = self._spec.size, self._spec.short_side
-        width = height = size
-        if short_side is not None:
-            shown_width = frame.width * pixel_aspect
-            scale = short_side / min(shown_width, frame.height)
-            width, height = round(shown_width * scale), round(frame.height * scale)
+        size = self._spec.size
+        width, height = self._scaled_size(frame.width * pixel_aspect, frame.height)
         is_hdr = frame.color_trc in (HLG, PQ)
         # The scaler follows the frame's own matrix and range; untagged video reads as BT.601.
         scaled = self._scaler.reformat(
@@ -36,6 +32,22 @@ class PictureMaker:
             threads=1,
         )
         upright = np.rot90(scaled.to_ndarray(), round(frame.rotation / 90))
-        top, left = ((side - size) // 2 for side in upright.shape[:2])
+        top, left = (max(0, side - size) // 2 for side in upright.shape[:2])
         square: NDArray[Any] = np.ascontiguousarray(upright[top : top + size, left : left + size])
-        return tone_map(square, frame.color_trc) if is_hdr else square
+        return self._padded(tone_map(square, frame.color_trc) if is_hdr else square)
+
+    def _scaled_size(self, width: float, height: float) -> tuple[int, int]:
+        spec = self._spec
+        if spec.short_side is None or spec.crop_mode == "squash":
+            return (spec.short_side or spec.size,) * 2
+        scale = spec.short_side / (max if spec.crop_mode == "border" else min)(width, height)
+        return max(1, round(width * scale)), max(1, round(height * scale))
+
+    def _padded(self, picture: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        size, (height, width, _) = self._spec.size, picture.shape
+        if height == width == size:
+            return picture
+        square = np.full((size, size, 3), np.rint(np.multiply(self._spec.mean, 255)), np.uint8)
+        top, left = (size - height) // 2, (size - width) // 2
+        square[top : top + height, left : left + width] = picture
+        return square

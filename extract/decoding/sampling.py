@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from stores.clips import Clip
+from stores.clips import Clip, Footage
 from stores.errors import VideoError
 from stores.spec import FeatureSpec
 
@@ -41,6 +41,13 @@ def sample_bursts(
         if spec.fast:
             starts = _snapped(starts, key_frames - frames[0], possible)
     return frames[starts[:, None] + np.arange(length)]
+
+
+def measure_footage(times: NDArray[np.float64], clip: Clip, spec: FeatureSpec) -> Footage:
+    frames = _timeline(times, clip, spec.fps)
+    seconds = float(times[frames[-1]] - times[frames[0]])
+    own_rate = round((len(frames) - 1) / seconds, 3) if seconds else None
+    return Footage(len(frames), spec.fps or own_rate)
 
 
 def duration_of(times: NDArray[np.float64]) -> float:
