@@ -17,10 +17,12 @@ def repeated_clip(count):
     longact("extract", video.parent, one, "--weights", I3D_WEIGHTS)
     shutil.rmtree(WORK / f"repeated-{count}", ignore_errors=True)
     folder = WORK / f"repeated-{count}/videos"
+    content = video.read_bytes()
     for number in range(count):
         path = folder / f"class{number % CLASSES}/{number}.mp4"
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.hardlink_to(video)
+        # An empty MP4 box that holds a number, so that no two count as copies.
+        path.write_bytes(content + b"\0\0\0\x10free" + number.to_bytes(8))
     manifest, store = folder.with_suffix(".csv"), folder.with_suffix(".zarr")
     longact("manifest", folder, manifest)
     fill_with_copies(store, manifest, one)
@@ -35,4 +37,4 @@ def fill_with_copies(store, manifest, original):
         for key in ("features/c.{}.0.0.0.0", "times/c.{}.0"):
             for slot in slots:
                 shutil.copyfile(original / key.format(0), store / key.format(slot.row))
-        writer.mark_done(slots)
+        writer.mark_done(dict.fromkeys(slots))

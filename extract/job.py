@@ -4,13 +4,15 @@ import errno
 import logging
 import math
 import shutil
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from dataclasses import replace as with_fields
 from functools import partial
 from os import PathLike
+from pathlib import Path
 from typing import NoReturn
 
+import joblib
 from tqdm import tqdm
 
 from extract.decoding.faults import FaultWatch
@@ -18,13 +20,18 @@ from extract.decoding.process import STALL_SECONDS
 from extract.embedding import Embedder
 from extract.lengths import count_rows
 from extract.settings import FeatureSettings
-from extract.work import Dispatcher, Work, provenance
+from extract.trial import require_a_row
+from extract.work import Dispatcher, Outcome, Work, provenance
 from stores.clips import Clip
 from stores.creation import open_writer
-from stores.errors import StoreError, VideoError, listing
+from stores.errors import SettingsError, StoreError, VideoError, listing, require_within
 from stores.location import Location, Where
 from stores.manifest import read_clips
-from stores.writer import Plan, StoreWriter
+from stores.planning import Plan
+from stores.store import stored_spec
+from stores.writer import StoreWriter
+
+MOST_BATCH_SIZE = 1024
 
 log = logging.getLogger("longact")
 
@@ -48,13 +55,25 @@ def extract(
     stall_seconds: float = STALL_SECONDS,
     cluster: Dispatcher | None = None,
     replace: bool = False,
+    redo: Collection[str] = (),
     progress: bool = True,
 ) -> Extraction:
     """Extract the clips that `store` lacks. A bad video is reported and the rest are finished.
 
-    A store made with other settings is refused, or emptied first if `replace` is set.
+    An existing store supplies the settings that are not given, and refuses different ones. With
+    `replace` it supplies none, and is emptied if it differs. `redo` names clips to extract again,
+    by their ids or by the paths of their videos or folders.
     """
+    require_within("batch_size", batch_size, 1, MOST_BATCH_SIZE)
+    require_within("stall_seconds", stall_seconds, 1, 1_000_000)
+    require_within("cores", cores, 1, math.inf)
+    if cores and cores > joblib.cpu_count():
+        cores = joblib.cpu_count()
+        log.warning("Using %d cores, which is all that there are", cores)
     clips, settings = read_clips(source), settings or FeatureSettings()
+    to_redo = _named_clips(clips, redo, source)
+    if not replace:
+        settings = settings.completed_by(stored_spec(store))
     backbone, spec = settings.load()
     embedder = Embedder(backbone, spec, "cpu" if cluster else device, batch_size)
     work = Work(
@@ -66,10 +85,12 @@ def extract(
         batch_size=batch_size,
         stall_seconds=stall_seconds,
     )
+    trial = partial(require_a_row, work, clips, embedder, cluster)
     try:
-        with open_writer(store, spec, embedder.map_shape, replace) as writer:
+        with open_writer(store, spec, embedder.map_shape, replace, trial) as writer:
             failed_before = writer.store.ledger.failures
-            plan = writer.plan(clips, partial(count_rows, spec, failed_before=failed_before))
+            counting = partial(count_rows, spec, failed_before=failed_before)
+            plan = writer.plan(clips, counting, redo=to_redo)
             _announce(plan, writer)
             failures = dict(plan.unreadable)
             if plan.todo:
@@ -96,17 +117,34 @@ def extract(
     return Extraction(len(clips) - plan.up_to_date - len(failures), plan.up_to_date, failures)
 
 
+def _named_clips(clips: Sequence[Clip], names: Collection[str], source: object) -> set[Clip]:
+    by_id, found = {clip.id: clip for clip in clips}, set()
+    real = {video: video.resolve() for video in {clip.video for clip in clips if names}}
+    for name in names:
+        if name in by_id:
+            named = {by_id[name]}
+        else:
+            path = Path(name).resolve()
+            named = {clip for clip in clips if real[clip.video].is_relative_to(path)}
+        if not (name and named):
+            raise SettingsError(f"{source} has no clip with the id or path '{name}'")
+        found |= named
+    return found
+
+
 def _record(
     writer: StoreWriter,
     plan: Plan,
     failures: dict[str, str],
     faults: FaultWatch,
     bar: "tqdm[NoReturn]",
-    outcomes: Mapping[Clip, VideoError | None],
+    outcomes: Mapping[Clip, Outcome],
 ) -> None:
-    writer.mark_done([plan.todo[clip] for clip, cause in outcomes.items() if cause is None])
+    writer.mark_done(
+        {plan.todo[c]: o for c, o in outcomes.items() if not isinstance(o, VideoError)}
+    )
     for clip, cause in outcomes.items():
-        if cause is not None:
+        if isinstance(cause, VideoError):
             failures[clip.id] = clip.blame(cause)
             writer.mark_failed(plan.todo[clip].row, clip.blame(cause))
             bar.set_postfix(failed=len(failures), refresh=False)

@@ -1,16 +1,18 @@
 """The user's choices for stage one, and the spec that they come to."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Self
 
 from extract.backbones import Backbone, BackboneRequest, load_backbone
-from extract.backbones.weights import recall, remember, sha256_of
+from extract.backbones.weights import recall, remember
 from extract.threads import one_torch_thread
-from stores.errors import SettingsError
+from stores.errors import SettingsError, require_within
+from stores.files import sha256_of
 from stores.spec import CropMode, FeatureSpec, Pooling
 
+DEFAULT_BACKBONE = "i3d"
 LIMITS = {
     "segments": (1, 4096),
     "size": (32, 2048),
@@ -23,26 +25,25 @@ LIMITS = {
 
 @dataclass(frozen=True, kw_only=True)
 class FeatureSettings:
-    """What features to make. None leaves each choice to the backbone."""
+    """What features to make. None leaves a choice to the store, or else to the backbone."""
 
-    backbone: str = "i3d"
+    backbone: str | None = None
     weights: str | PathLike[str] | None = None
     layer: str | None = None
     segments: int | None = None
     size: int | None = None
-    squash: bool = False
+    squash: bool | None = None
     crop_mode: CropMode | None = None
     grid: int | None = None
-    pooling: Pooling = "max"
+    pooling: Pooling | None = None
     burst: int | None = None
     stride: int | None = None
     fps: float | None = None
-    fast: bool = False
+    fast: bool | None = None
 
     def __post_init__(self) -> None:
-        for name, (least, most) in LIMITS.items():
-            if (value := getattr(self, name)) is not None and not least <= value <= most:
-                raise SettingsError(f"{name} must be from {least} to {most}, not {value}")
+        for name, limits in LIMITS.items():
+            require_within(name, getattr(self, name), *limits)
 
     @classmethod
     def like(cls, spec: FeatureSpec, weights: Path | None = None) -> Self:
@@ -63,18 +64,27 @@ class FeatureSettings:
             fast=spec.fast,
         )
 
+    def completed_by(self, spec: FeatureSpec | None) -> Self:
+        """With a store's settings for all that is not given. Another backbone takes none."""
+        if spec is None or spec.is_imported or self.backbone not in (None, spec.backbone):
+            return self
+        given = {name: value for name, value in asdict(self).items() if value is not None}
+        weights = given.pop("weights", None)
+        return replace(self.like(spec, weights and Path(weights)), **given)
+
     @one_torch_thread()  # for steps this small, further threads would mostly spin
     def load(self) -> tuple[Backbone, FeatureSpec]:
         weights = None if self.weights is None else Path(self.weights)
-        backbone = load_backbone(BackboneRequest(self.backbone, weights, self.layer, self.size))
+        name = self.backbone or DEFAULT_BACKBONE
+        backbone = load_backbone(BackboneRequest(name, weights, self.layer, self.size))
         if backbone.burst_frames == 1 and self.burst not in (None, 1):
-            raise SettingsError(f"{self.backbone} sees single frames, not bursts of {self.burst}")
+            raise SettingsError(f"{name} sees single frames, not bursts of {self.burst}")
         sha256 = sha256_of(backbone.weights)
         if weights is not None:
             remember(backbone.weights, sha256)
         short_side = max(backbone.size, int(backbone.size / backbone.crop_share))
         return backbone, FeatureSpec(
-            backbone=self.backbone,
+            backbone=name,
             layer=backbone.layer,
             weights_sha256=sha256,
             segments=self.segments or backbone.segments,
@@ -86,8 +96,8 @@ class FeatureSettings:
             std=backbone.std,
             crop_mode="center" if self.squash else self.crop_mode or backbone.crop_mode,
             grid=self.grid,
-            pooling=self.pooling,
+            pooling=self.pooling or "max",
             stride=self.stride,
             fps=self.fps or backbone.fps,
-            fast=self.fast,
+            fast=bool(self.fast),
         )

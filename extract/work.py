@@ -1,6 +1,6 @@
 """A share of an extraction that any process can do, whatever schedules it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Protocol
@@ -12,15 +12,17 @@ from extract.bursts import ClipFeatures, Result
 from extract.embedding import Embedder
 from extract.engine import embed_clips
 from extract.settings import FeatureSettings
-from stores.clips import Clip
+from stores.clips import Clip, Footage
 from stores.errors import VideoError
 from stores.location import Location
+from stores.planning import Slot
 from stores.spec import FeatureSpec
 from stores.store import FeatureStore
-from stores.writer import Slot, fill_row
+from stores.writer import fill_row
 
-# For each clip: None once its row is written, or else the cause of its failure.
-Report = Callable[[Mapping[Clip, VideoError | None]], None]
+# Of a clip: what decoding showed once its row is written, or else the cause of its failure.
+Outcome = Footage | VideoError
+Report = Callable[[Mapping[Clip, Outcome]], None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +44,7 @@ class Work:
         def deliver(result: Result) -> None:
             if isinstance(result, ClipFeatures):
                 fill_row(store, slots[result.clip], result.features, result.times)
-                report({result.clip: None})
+                report({result.clip: result.footage})
             else:
                 report({result.clip: result.cause})
 
@@ -52,7 +54,7 @@ class Work:
 class Dispatcher(Protocol):
     """Has other processes do the work."""
 
-    def survey(self, work: Work, slots: Mapping[Clip, Slot]) -> list[dict[str, str]]:
+    def survey(self, work: Work, clips: Iterable[Clip]) -> list[dict[str, str]]:
         """Refuse unless the workers can do it, and give each one's `provenance`."""
 
     def dispatch(self, work: Work, slots: Mapping[Clip, Slot], report: Report) -> None: ...

@@ -11,14 +11,17 @@ import torch
 from heads.feed import Feed, available
 from heads.metrics import Metrics, Scores, measure
 from heads.recipe import Order
-from heads.run import EVALUATIONS, METRICS, Run
+from heads.run import EVALUATIONS, METRICS, RECORD, Run
+from heads.run_data import own_features, used_in_training
 from heads.scoring import BATCH_CLIPS, score
 from heads.tasks import Task, names_of
+from stores.classes import action_name
 from stores.devices import choose_device
 from stores.errors import SettingsError, TableError
-from stores.files import write_json
+from stores.files import require_ours, write_json
 from stores.location import Where
 from stores.manifest import Entry, Manifest, read_manifest
+from stores.selection import select
 from stores.tables import write_table
 
 PREDICTIONS = "predictions.csv"
@@ -58,10 +61,10 @@ def evaluate(
     `manifest` and `store` name new footage; a manifest without splits is scored whole.
     """
     opened = Run(run)
+    if out is not None:
+        _require_free(Path(out))
     evaluation = assess(opened, split, order, manifest, store, device, skip_missing)
     folder = opened.folder / EVALUATIONS / evaluation.name if out is None else Path(out)
-    if folder.resolve() == opened.folder.resolve():
-        raise SettingsError(f"{folder}: the run's own {METRICS} is there; choose another folder")
     evaluation.save(folder)
     return replace(evaluation, saved_in=folder)
 
@@ -82,11 +85,13 @@ def assess(
     entries = table.entries if split == "all" else table.split(split)
     if not entries:
         raise TableError(f"{table.source}: has no clips in '{split}'; choose another --split")
-    if manifest is not None:
+    if manifest is None:
+        features, skipped_in_training = own_features(run, run.open_store(store), entries)
+        skip_missing |= features.lacking.keys() <= skipped_in_training
+    else:
         _check_new_footage(run, table, entries)
-    features = run.open_store(store)
+        features = select(run.open_store(store), [e.clip for e in entries], table.source.parent)
     asked_for = len(entries)
-    skip_missing |= manifest is None and run.record.skipped_clips > 0
     entries = available(features, entries, skip_missing)
 
     head = run.load_head(choose_device(device, torch))
@@ -101,17 +106,25 @@ def assess(
         metrics["unlabelled_clips"] = len(entries) - len(rows)
     if len(entries) < asked_for:
         metrics["skipped_clips"] = asked_for - len(entries)
+    if manifest is not None and (seen := used_in_training(run, features, entries)):
+        log.warning("%d of these clips were used in training, which flatters the score", seen)
+        metrics["clips_used_in_training"] = seen
     parts = [table.source.resolve().stem] * (manifest is not None) + [split, order]
     return Evaluation(run.task, entries, scores, metrics, "-".join(parts).removesuffix("-natural"))
+
+
+def _require_free(folder: Path) -> None:
+    """Only an earlier evaluation may be replaced."""
+    if (folder / RECORD).exists():
+        raise SettingsError(f"{folder}: a run's own {METRICS} is there; choose another folder")
+    require_ours(folder / METRICS, "an evaluation", rb'\{\s*"split": "\w+",\s*"order"')
+    require_ours(folder / PREDICTIONS, "an evaluation", rb"id,(\w+),predicted_\1,")
 
 
 def _check_new_footage(run: Run, table: Manifest, entries: Sequence[Entry]) -> None:
     if table.task not in (None, run.task.kind):
         raise TableError(f"{table.source}: is {table.task}, but the run is {run.task.kind}")
     run.task.require_known(table, entries)
-    learned = {(e.clip.video, e.clip.span) for e in run.manifest.entries if e.split != "test"}
-    if seen := sum((entry.clip.video, entry.clip.span) in learned for entry in entries):
-        log.warning("%d of these clips were used in training, which flatters the score", seen)
 
 
 def _prediction_columns(
@@ -126,4 +139,8 @@ def _prediction_columns(
             columns |= {f"score:{name}": values[:, c].round(6) for c, name in enumerate(names)}
         else:  # thousands of actions would not fit a spreadsheet
             columns[f"{output}_score"] = values.max(axis=1).round(6)
+    if task.multiplies_actions:
+        verbs, nouns = (map(str, columns[f"predicted_{part}"]) for part in ("verb", "noun"))
+        columns["predicted_action"] = list(map(action_name, verbs, nouns))
+        columns["action_score"] = (scores["verb"].max(axis=1) * scores["noun"].max(axis=1)).round(6)
     return columns

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from stores.errors import StoreError, listing
 from stores.manifest import Entry
-from stores.store import FeatureStore
+from stores.selection import FeatureSource, Selection
 
 MEMORY_GB = 4.0
 
@@ -22,11 +22,11 @@ log = logging.getLogger("longact")
 class Feed:
     def __init__(
         self,
-        store: FeatureStore,
+        source: FeatureSource,
         reduce: Callable[[Tensor], Tensor],
         memory_gb: float = MEMORY_GB,
     ) -> None:
-        self.store = store
+        self.source = source
         self._reduce = reduce
         self._room_bytes = memory_gb * 1e9
         self._kept: dict[str, Tensor] = {}
@@ -46,8 +46,8 @@ class Feed:
                 yield _ready(coming.popleft())
 
     def _read(self, clip_id: str) -> Tensor:
-        stored = torch.from_numpy(self.store.features(clip_id))
-        features = self._reduce(fit_length(stored, self.store.row_shape[0]))
+        stored = torch.from_numpy(self.source.features(clip_id))
+        features = self._reduce(fit_length(stored, self.source.row_shape[0]))
         # Nothing is evicted: with every clip read once an epoch, no other policy hits more often.
         with self._lock:
             if features.nbytes <= self._room_bytes:
@@ -63,11 +63,11 @@ def fit_length(features: Tensor, length: int) -> Tensor:
     return features[torch.linspace(0, len(features) - 1, length).round().long()]
 
 
-def available(store: FeatureStore, entries: Sequence[Entry], skip_missing: bool) -> list[Entry]:
+def available(selection: Selection, entries: Sequence[Entry], skip_missing: bool) -> list[Entry]:
     """The entries that have current features. Unless asked to skip the others, it refuses."""
-    lacking = store.lacking([entry.clip for entry in entries])
+    lacking = selection.lacking
     problems = [f"{id_}: {cause}" for id_, cause in lacking.items()]
-    heading = f"{store.location} lacks {len(lacking)} of the clips"
+    heading = f"{selection.store.location} lacks {len(lacking)} of the clips"
     if lacking and (not skip_missing or len(lacking) == len(entries)):
         raise StoreError(
             listing(f"{heading}; run `longact extract`, or pass --skip-missing:", problems)

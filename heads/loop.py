@@ -18,6 +18,7 @@ from tqdm import tqdm
 from heads.base import Batch, Head
 from heads.draws import training_draw
 from heads.feed import Feed
+from heads.memory import explaining_no_memory
 from heads.metrics import Metrics, Scores, headline, measure
 from heads.scoring import BATCH_CLIPS, score
 from heads.tasks import Task
@@ -67,7 +68,7 @@ class Trainer:
         self._rates = [group["lr"] for group in self._optimizer.param_groups]
 
     def prepare(self) -> None:
-        self._head.reduce(torch.zeros(self._feed.store.row_shape))  # refuses a store it cannot use
+        self._head.reduce(torch.zeros(self._feed.source.row_shape))  # refuses a store it cannot use
         self._head.prepare(self._train, self._sample)
 
     def fit(self, checkpoint: Path, show_progress: bool) -> Progress:
@@ -92,7 +93,7 @@ class Trainer:
         shuffled = rng.permutation(len(self._train))
         batches = np.array_split(shuffled, self._steps)
         clips = self._feed.stream((self._train[i].clip.id for i in shuffled), len(batches[0]))
-        stored = self._feed.store.row_shape[0]
+        stored = self._feed.source.row_shape[0]
         head.train()
         total = torch.zeros((), device=device)
         for step, rows in enumerate(batches, start=epoch * self._steps):
@@ -105,12 +106,8 @@ class Trainer:
             )
             for group, rate in zip(optimizer.param_groups, self._rates, strict=True):
                 group["lr"] = rate * self._rate_factor(step)
-            try:
+            with explaining_no_memory(f"{len(rows)} clips on {device}", "lower batch_size"):
                 total += train_step(head, optimizer, batch, self._class_weights) * len(rows)
-            except torch.OutOfMemoryError as error:
-                raise RunError(
-                    f"{device} has no room for {len(rows)} clips; lower batch_size"
-                ) from error
         if not total.isfinite():
             raise RunError(f"the loss is not finite in epoch {epoch + 1}; lower learning_rate")
         return total.item() / len(self._train)

@@ -13,6 +13,7 @@ from sklearn.metrics import (
 )
 
 from heads.tasks import Task, names_of
+from stores.classes import action_name
 from stores.manifest import Entry
 
 Scores = Mapping[str, NDArray[np.float64]]
@@ -40,7 +41,10 @@ def _measure(task: Task, entries: Sequence[Entry], scores: Scores) -> Metrics:
     truth = {output: target.numpy() for output, target in task.targets(entries).items()}
     found: Metrics
     if task.kind == "verb-noun":
-        found = {o: _ranked(task, entries, o, truth[o], scores[o]) for o in task.classes}
+        found = {
+            output: _ranked(task, entries, output, _best_names(task, output, scores))
+            for output in task.classes
+        }
     elif task.is_multi_label:
         found = _multi_label(truth["label"], scores["label"])
         if task.listed.tagged("label", "charades"):
@@ -80,22 +84,33 @@ def _charades_map(truth: NDArray[np.float32], scores: NDArray[np.float64]) -> fl
     return float(((precision * hits).sum(axis=0) / hits.sum(axis=0)).mean()) if hits.size else 0.0
 
 
-def _ranked(
-    task: Task,
-    entries: Sequence[Entry],
-    output: str,
-    truth: NDArray[np.int64],
-    scores: NDArray[np.float64],
-) -> Metrics:
+def _top(scores: NDArray[np.float64]) -> NDArray[np.intp]:
+    return np.argsort(-scores, axis=1, kind="stable")[:, :5]
+
+
+def _best_names(task: Task, output: str, scores: Scores) -> list[list[str]]:
+    """Each clip's five best classes, the best first."""
+    if output != "action" or not task.multiplies_actions:
+        return [[task.classes[output][number] for number in row] for row in _top(scores[output])]
+    # The five best products lie among those of the five best verbs and the five best nouns.
+    verbs, nouns = (_best_names(task, part, scores) for part in ("verb", "noun"))
+    of_verbs, of_nouns = (np.sort(scores[part])[:, :-6:-1] for part in ("verb", "noun"))
+    products = (of_verbs[:, :, None] * of_nouns[:, None]).reshape(len(verbs), -1)
+    return [
+        [action_name(v[pair // len(n)], n[pair % len(n)]) for pair in pairs]
+        for v, n, pairs in zip(verbs, nouns, _top(products), strict=True)
+    ]
+
+
+def _ranked(task: Task, entries: Sequence[Entry], output: str, best: list[list[str]]) -> Metrics:
     """EPIC-KITCHENS' measures for verbs, nouns or actions."""
-    best = np.argsort(-scores, axis=1, kind="stable")[:, :5]
-    hits = best == truth[:, None]
+    # By name, since an action need not be among those that the head was trained on.
+    true_names = [names_of(entry, output)[0] for entry in entries]
+    hits = np.array(best) == np.array(true_names)[:, None]
     metrics = {"top1": float(hits[:, 0].mean()), "top5": float(hits.any(axis=1).mean())}
 
-    # By name, since a many-shot action need not be among those that the head was trained on.
-    true_names = [names_of(entry, output)[0] for entry in entries]
     if many_shot := sorted(task.listed.tagged(output, "many-shot").intersection(true_names)):
-        predicted = [task.classes[output][number] for number in best[:, 0]]
+        predicted = [names[0] for names in best]
         precision, recall, *_ = precision_recall_fscore_support(
             true_names, predicted, labels=many_shot, average="macro", zero_division=0
         )

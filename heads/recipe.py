@@ -10,6 +10,7 @@ from typing import Any, Literal, Self
 from stores.errors import SettingsError
 
 Order = Literal["natural", "reversed", "random"]
+LARGEST = 2**63 - 1
 
 
 def number(default: Any, least: float, most: float = math.inf) -> Any:
@@ -71,8 +72,10 @@ def _parse(setting: Field[Any], hint: Any, text: str) -> Any:
         value = hint(text)
     except ValueError:
         value = math.nan
-    if not (math.isfinite(value) and least <= value <= most):
+    if abs(value) > LARGEST:
+        raise SettingsError(f"{setting.name} is too large: '{text:.30}'")
+    if not least <= value <= most:
         kind = "a whole number" if hint is int else "a number"
         span = f"from {least:g} to {most:g}" if most < math.inf else f"of at least {least:g}"
-        raise SettingsError(f"{setting.name} must be {kind} {span}, not '{text}'")
+        raise SettingsError(f"{setting.name} must be {kind} {span}, not '{text:.30}'")
     return value

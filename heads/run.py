@@ -1,6 +1,7 @@
 """A run's folder: what was trained, on what, and with what result."""
 
 import csv
+import dataclasses
 import json
 import os
 import shutil
@@ -20,17 +21,20 @@ from heads.tasks import Task
 from stores.classes import ClassList
 from stores.errors import RunError, StoreError, differences, listing
 from stores.files import is_vacant, write_json
+from stores.ledger import Identity
 from stores.location import Location, Where
-from stores.manifest import Manifest, read_manifest
+from stores.manifest import Manifest
+from stores.manifest.table import read_csv
 from stores.spec import FeatureSpec
 from stores.store import FeatureStore
 
 FORMAT = "longact-run"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 RECORD = "run.json"
 CLIPS = "clips.csv"
 CLASS_LIST = "clips.classes.csv"
+FINGERPRINTS = "fingerprints.json"
 HISTORY = "history.csv"
 METRICS = "metrics.json"
 CHECKPOINT = "checkpoint.pt"
@@ -52,15 +56,17 @@ class RunRecord:
     row_shape: list[int]
     data_sha256: str
     skipped_clips: int = 0
+    code: str = "0.3.1 or earlier"
 
     def flat(self) -> dict[str, Any]:
         """As JSON would give it back, with a key for each setting."""
         record = json.loads(json.dumps(asdict(self)))
+        spec = FeatureSpec.from_dict(self.spec).as_dict()
         return {
             "head": self.head,
             "seed": self.seed,
             **record["settings"],
-            **{f"store's {name}": value for name, value in record["spec"].items()},
+            **{f"store's {name}": value for name, value in spec.items()},
             "clips and labels": self.data_sha256[:12],
         }
 
@@ -70,7 +76,7 @@ class Run:
 
     def __init__(self, folder: str | PathLike[str]) -> None:
         self.folder = Path(folder)
-        self.record, self._store = _read_record(self.folder)
+        self.record, self._store, self._trained_in = _read_record(self.folder)
         if not (self.folder / WEIGHTS).exists():
             raise RunError(f"{self.folder}: is unfinished; repeat its `longact train` to resume")
         self.spec = FeatureSpec.from_dict(self.record.spec)
@@ -80,7 +86,26 @@ class Run:
     @cached_property
     def manifest(self) -> Manifest:
         """The clips as they were in training, each with its split."""
-        return read_manifest(self.folder / CLIPS)
+        return read_csv(self.folder / CLIPS)
+
+    @cached_property
+    def identities(self) -> dict[str, Identity]:
+        """How the store knew each clip that had features. A run of format 1 has none."""
+        if not (path := self.folder / FINGERPRINTS).exists():
+            return {}
+        try:
+            return {id_: Identity(*known) for id_, known in json.loads(path.read_bytes()).items()}
+        except (ValueError, TypeError, AttributeError) as error:
+            raise RunError(f"{path}: is damaged") from error
+
+    def locate(self, path: Path) -> Path:
+        """A video or store may have moved with the run, or stayed where it was in training."""
+        if path.exists() or self._trained_in is None:
+            return path
+        former = Path(
+            os.path.normpath(self._trained_in / os.path.relpath(path, self.folder.resolve()))
+        )
+        return former if former.exists() else path
 
     @property
     def metrics(self) -> dict[str, Any]:
@@ -105,10 +130,12 @@ class Run:
     def open_store(self, path: Where | None = None) -> FeatureStore:
         """The store that the run was trained on, or another with the same spec."""
         if path is None:
-            nearby = os.path.normpath(self.folder.resolve() / self._store)
+            nearby = self.locate(Path(os.path.normpath(self.folder.resolve() / self._store)))
             path = Location(nearby if Location(self._store).folder else self._store)
             if not path.exists():
-                raise StoreError(f"{self.folder}: its store has left {path}; name it with --store")
+                raise StoreError(
+                    f"{self.folder}: its store is no longer at {path}; name it with --store"
+                )
         store = FeatureStore(path)
         store.require_spec(self.spec, f"the run {self.folder} needs features like its own")
         return store
@@ -124,32 +151,52 @@ class Run:
 
 
 def claim(folder: Path, record: RunRecord, store: Location, replace: bool, reuse: bool) -> None:
-    """Make `folder` this run's. An unfinished run with the same record is always kept."""
+    """Make `folder` this run's. An unfinished run with the same record is always kept.
+
+    With `reuse`, a run that other code has trained counts as another run.
+    """
     if not is_vacant(folder):
-        differing = differences(_read_record(folder)[0].flat(), record.flat())
+        found = _read_record(folder)[0]
+        differing = differences(found.flat(), record.flat())
+        if reuse:
+            differing += differences({"code": found.code}, {"code": record.code})
         if differing and not replace:
             heading = f"{folder} holds another run; choose another folder, or pass --replace:"
             raise RunError(listing(heading, differing))
         if differing or (replace and not reuse and (folder / WEIGHTS).exists()):
-            for name in (WEIGHTS, CHECKPOINT, METRICS, HISTORY, SNAPSHOTS, CLASS_LIST):
+            for name in (
+                WEIGHTS,
+                CHECKPOINT,
+                METRICS,
+                HISTORY,
+                SNAPSHOTS,
+                CLASS_LIST,
+                FINGERPRINTS,
+            ):
                 (folder / name).unlink(missing_ok=True)
             shutil.rmtree(folder / EVALUATIONS, ignore_errors=True)
+        else:
+            record = dataclasses.replace(record, code=found.code)
     header = {"format": FORMAT, "format_version": FORMAT_VERSION}
     where = (
         os.path.relpath(store.folder.resolve(), folder.resolve()) if store.folder else str(store)
     )
-    write_json(folder / RECORD, {**header, "store": where, **asdict(record)})
+    write_json(
+        folder / RECORD,
+        header | {"store": where, "trained_in": str(folder.resolve())} | asdict(record),
+    )
 
 
-def _read_record(folder: Path) -> tuple[RunRecord, str]:
+def _read_record(folder: Path) -> tuple[RunRecord, str, Path | None]:
+    """Also where its store is, and where the run itself was when it was trained."""
     try:
         content = json.loads((folder / RECORD).read_text(encoding="utf-8"))
         if content.pop("format") != FORMAT:
             raise KeyError("format")
-        if (version := content.pop("format_version")) != FORMAT_VERSION:
+        if (version := content.pop("format_version")) not in (1, FORMAT_VERSION):
             raise RunError(f"{folder}: has format version {version}; a newer longact reads it")
-        store = content.pop("store")
-        return RunRecord(**content), store
+        store, trained_in = content.pop("store"), content.pop("trained_in", None)
+        return RunRecord(**content), store, trained_in and Path(trained_in)
     except (OSError, ValueError, KeyError, TypeError) as error:
         cause = f"not a run (no readable {RECORD})" if folder.exists() else "no such run"
         raise RunError(f"{folder}: {cause}") from error

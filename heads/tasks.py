@@ -57,6 +57,11 @@ class Task:
     def is_multi_label(self) -> bool:
         return self.kind == "multi-label"
 
+    @property
+    def multiplies_actions(self) -> bool:
+        """EPIC-KITCHENS-100, which alone has tail classes, ranks actions by verb times noun."""
+        return any(self.listed.tagged(kind, "tail") for kind in ("verb", "noun"))
+
     @cached_property
     def numbers(self) -> dict[str, dict[str, int]]:
         return {
@@ -126,7 +131,7 @@ class Task:
         for item in choice.split("|"):
             name, _, weight = (part.strip() for part in item.rpartition(":"))
             known = any(name in numbers for numbers in self.numbers.values())
-            if not known or not re.fullmatch(r"\d+\.?\d*|\.\d+", weight):
+            if not known or not re.fullmatch(r"\d{1,9}(\.\d*)?|\.\d+", weight):
                 raise SettingsError(
                     "class_weights takes none, balanced, or CLASS:WEIGHT items joined by |; "
                     f"'{item}' is not a known class with a weight"

@@ -1,7 +1,6 @@
 """Both stages at once, on new videos, from nothing but a run."""
 
 import math
-import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -27,10 +26,12 @@ from heads.feed import fit_length
 from heads.run import Run
 from heads.scoring import score
 from heads.tasks import Task
-from stores.clips import Clip, fingerprints
+from stores.clips import Clip
 from stores.errors import RunError, SettingsError, VideoError, differences, listing
+from stores.fingerprints import video_files
 from stores.manifest import read_clips
-from stores.tables import as_csv
+from stores.manifest.table import video_cell
+from stores.tables import as_csv, printable
 
 T = TypeVar("T")
 
@@ -66,7 +67,12 @@ class Predictions:
     def as_csv(self) -> str:
         columns = ["video", "start", "stop", "label", *(f"score:{c}" for c in self.made[0].scores)]
         rows = (
-            [str(p.clip.video), p.clip.start_seconds, p.clip.stop_seconds, "|".join(p.labels)]
+            [
+                video_cell(p.clip.video),
+                p.clip.start_seconds,
+                p.clip.stop_seconds,
+                "|".join(p.labels),
+            ]
             + [round(value, 6) for value in p.scores.values()]
             for p in self.made
         )
@@ -107,7 +113,7 @@ def predict(
         return {c: o for c, o in found.items() if not isinstance(o, VideoError)}
 
     clips = list(dict.fromkeys(clip for path in inputs for clip in _clips_of(Path(path))))
-    clips = list(sift(clips, fingerprints(clips)))
+    clips = list(sift(clips, (video_files(clip.video) for clip in clips)))
     if window and step:
         slid = sift(clips, from_frame_times(clips, partial(_windows, window, step)).values())
         clips = [clip for windows in slid.values() for clip in windows]
@@ -153,7 +159,7 @@ def _rebuild_stage_one(run: Run, weights: Path | None, device: str) -> Embedder:
 def _clips_of(path: Path) -> list[Clip]:
     if path.is_dir() or path.suffix.lower() in TABLE_SUFFIXES:
         return read_clips(path)
-    return [Clip(os.fsencode(path).decode(errors="backslashreplace"), path)]
+    return [Clip(printable(str(path)), path)]
 
 
 def _windows(window: float, step: float, clip: Clip, times: NDArray[np.float64]) -> list[Clip]:

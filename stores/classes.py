@@ -1,5 +1,6 @@
 """The optional class list beside a manifest: order, unused classes and named sets of classes."""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -26,7 +27,7 @@ def action_name(verb: str, noun: str) -> str:
 
 
 def read_class_list(manifest: Path) -> ClassList:
-    path = _beside(manifest)
+    path = class_list_path(manifest)
     if not path.exists():
         return ClassList()
     tags: dict[str, dict[str, str]] = {}
@@ -46,8 +47,11 @@ def read_class_list(manifest: Path) -> ClassList:
 def write_class_list(classes: ClassList, manifest: Path, replace: bool) -> None:
     rows = [(kind, *entry) for kind, tags in classes.tags.items() for entry in tags.items()]
     if rows:
-        write_table(_beside(manifest), ["kind", "name", "tag"], rows, replace)
+        write_table(class_list_path(manifest), ["kind", "name", "tag"], rows, replace)
 
 
-def _beside(manifest: Path) -> Path:
+def class_list_path(manifest: Path) -> Path:
+    """Beside the manifest, or beside the folder of videos."""
+    if manifest.is_dir():
+        return Path(os.path.normpath(manifest.absolute()) + ".classes.csv")
     return manifest.with_suffix(".classes.csv")

@@ -33,8 +33,18 @@ class DamageError(StoreError):
     """Part of a store no longer reads as it was written."""
 
 
+class StoreChangedError(StoreError):
+    """Another process has removed or replaced what was being read."""
+
+
 class RunError(LongactError):
     """A run is missing, unfinished or was made with other settings."""
+
+
+def require_within(name: str, value: float | None, least: float, most: float) -> None:
+    """NaN is within no range. None, which leaves the choice to longact, is within all."""
+    if value is not None and not least <= value <= most:
+        raise SettingsError(f"{name} must be from {least} to {most}, not {value!s:.30}")
 
 
 def first_line(error: BaseException) -> str:

@@ -1,6 +1,9 @@
-"""Writing files so that an interruption leaves the old content or the new, never half."""
+"""Writing files so that nothing is lost: never half a file, and never over someone else's."""
 
+import hashlib
 import json
+import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,6 +11,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from stores.errors import LongactError
+
+SIGNATURE_WITHIN_BYTES = 4096
 
 
 @contextmanager
@@ -25,6 +30,28 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_json(path: Path, content: object) -> None:
     with replacing(path) as partial:
         partial.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+
+
+def require_ours(path: Path, what: str, signature: bytes) -> None:
+    """Refuse a file in the way of an output, unless its start shows that it is an earlier one."""
+    if not os.path.lexists(path):
+        return
+    if path.is_file():
+        with path.open("rb") as file:
+            start = file.read(SIGNATURE_WITHIN_BYTES)
+        if not start or re.match(signature, start, re.DOTALL):
+            return
+    raise LongactError(f"{path}: exists and is not {what} that longact wrote; choose another place")
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def absolute_keeping_link(folder: Path) -> Path:
+    """A folder that is a link is not followed, so that paths through it can move with it."""
+    return folder.parent.resolve() / folder.name if folder.is_symlink() else folder.resolve()
 
 
 @contextmanager

@@ -1,10 +1,72 @@
 """A store's bookkeeping: which clip each row belongs to, and whether it is finished."""
 
+import json
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
 from functools import cached_property
+from typing import NamedTuple, Self
 
-LEDGER_ARRAYS = ("ids", "fingerprints", "errors", "done")
+from stores.clips import Clip, Footage
+from stores.errors import VideoError
+from stores.sampled_fingerprints import covers_whole, is_sampled, sampled_fingerprints
+
+# In the order of the fields of `Row`.
+LEDGER_ARRAYS = ("ids", "fingerprints", "details", "errors", "done")
+
+
+class Identity(NamedTuple):
+    """How a store knows a clip, or once did."""
+
+    id: str
+    fingerprint: str
+
+
+class Row(NamedTuple):
+    """A row with an empty id is free."""
+
+    id: str = ""
+    fingerprint: str = ""
+    details: str = ""
+    error: str = ""
+    done: bool = False
+
+
+@dataclass(frozen=True)
+class Details:
+    """What else is known of a row's clip. It is stored as JSON."""
+
+    former: tuple[Identity, ...] = ()  # oldest first
+    footage: Footage | None = None  # None in a row of format 1, and in another tool's features
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        fields = json.loads(text or "{}")
+        footage = Footage(**fields["footage"]) if "footage" in fields else None
+        return cls(tuple(map(Identity._make, fields.get("former", ()))), footage)
+
+    def as_text(self) -> str:
+        fields = {name: value for name, value in asdict(self).items() if value}
+        return json.dumps(fields) if fields else ""
+
+
+@dataclass(frozen=True, eq=False)
+class StoredClip:
+    """A clip whose rows are all finished."""
+
+    id: str
+    fingerprint: str
+    rows: list[int]
+    details_text: str
+
+    @cached_property
+    def details(self) -> Details:
+        return Details.parse(self.details_text)
+
+    @property
+    def identities(self) -> list[Identity]:
+        """Oldest first, and the present one last."""
+        return [*self.details.former, Identity(self.id, self.fingerprint)]
 
 
 def with_part(fingerprint: str, part: int, parts: int) -> str:
@@ -20,31 +82,85 @@ def split_part(fingerprint: str) -> tuple[str, int, int]:
 
 @dataclass(frozen=True)
 class Ledger:
-    """One list for each array. A row with an empty id is free."""
-
-    ids: list[str]
-    fingerprints: list[str]
-    errors: list[str]
-    done: list[bool]
+    rows: list[Row]
 
     @cached_property
-    def rows(self) -> dict[str, list[int]]:
-        """The rows, in order, of each clip whose rows are all finished."""
-        found = defaultdict(list)
-        for row, id_ in enumerate(self.ids):
-            if id_ and self.done[row]:
-                _, part, parts = split_part(self.fingerprints[row])
-                found[id_, parts].append((part, row))
+    def clips(self) -> dict[str, StoredClip]:
+        """By id."""
+        found: dict[tuple[str, str, int], dict[int, int]] = defaultdict(dict)
+        for number, row in enumerate(self.rows):
+            if row.id and row.done:
+                fingerprint, part, parts = split_part(row.fingerprint)
+                found[row.id, fingerprint, parts][part] = number
         return {
-            id_: [row for _, row in sorted(rows)]
-            for (id_, parts), rows in found.items()
+            id_: StoredClip(
+                id_, fingerprint, [rows[p] for p in range(parts)], self.rows[rows[0]].details
+            )
+            for (id_, fingerprint, parts), rows in found.items()
             if len(rows) == parts
         }
 
     @cached_property
-    def failures(self) -> dict[str, str]:
-        return {id_: error for id_, error in zip(self.ids, self.errors, strict=True) if error}
+    def ids(self) -> set[str]:
+        """Of all its clips, finished or not."""
+        return {row.id for row in self.rows} - {""}
 
-    def fingerprint(self, clip_id: str) -> str:
-        """Of a finished clip."""
-        return split_part(self.fingerprints[self.rows[clip_id][0]])[0]
+    @cached_property
+    def failures(self) -> dict[str, str]:
+        return {row.id: row.error for row in self.rows if row.error}
+
+    def named(self, clip_id: str) -> StoredClip | None:
+        """The clip that has this id or, if none has it now, that had it before."""
+        if clip_id in self.ids:
+            return self.clips.get(clip_id)
+        return self._by_former_id.get(clip_id)
+
+    def identified(self, identity: Identity) -> StoredClip | None:
+        """The clip with this content, whatever has become of its id."""
+        clip = self.clips.get(identity.id)
+        if clip and clip.fingerprint == identity.fingerprint:
+            return clip
+        if is_sampled(identity.fingerprint):  # it names one content only together with its id
+            return self._by_former_identity.get(identity)
+        return next(iter(self._by_fingerprint.get(identity.fingerprint, [])), None)
+
+    def matches(
+        self, clips: Sequence[Clip], found: Iterable[str | VideoError]
+    ) -> dict[Clip, list[StoredClip]]:
+        """For each clip whose fingerprint was found, the stored clips with the same content."""
+        readable = {c: f for c, f in zip(clips, found, strict=True) if isinstance(f, str)}
+        matches = {c: self._by_fingerprint.get(f, []) for c, f in readable.items()}
+        if any(map(is_sampled, self._by_fingerprint)):
+            unmatched = [clip for clip, stored in matches.items() if not stored]
+            for clip, sampled in sampled_fingerprints(unmatched).items():
+                alike = self._by_fingerprint.get(sampled, [])
+                matches[clip] = [stored for stored in alike if _is_certainly(stored, clip)]
+        return matches
+
+    @cached_property
+    def _by_fingerprint(self) -> dict[str, list[StoredClip]]:
+        found: dict[str, list[StoredClip]] = {}
+        for clip in self.clips.values():
+            found.setdefault(clip.fingerprint, []).append(clip)
+        return found
+
+    @cached_property
+    def _by_former_identity(self) -> dict[Identity, StoredClip]:
+        return {former: clip for clip in self.clips.values() for former in clip.details.former}
+
+    @cached_property
+    def _by_former_id(self) -> dict[str, StoredClip]:
+        """Without the ids that have named different clips."""
+        found: dict[str, set[StoredClip]] = defaultdict(set)
+        for former, clip in self._by_former_identity.items():
+            found[former.id].add(clip)
+        return {id_: clips.pop() for id_, clips in found.items() if len(clips) == 1}
+
+
+def _is_certainly(stored: StoredClip, clip: Clip) -> bool:
+    """An equal sampled hash counts only if it covers the whole file, or if the name agrees too."""
+    return (
+        stored.id == clip.id
+        or f"{clip.video}{clip.span}".endswith(f"/{stored.id}")
+        or covers_whole(clip.video)
+    )

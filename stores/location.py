@@ -5,6 +5,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cached_property
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
@@ -26,23 +27,34 @@ class Location:
     def __str__(self) -> str:
         return self._text
 
+    def __getstate__(self) -> dict[str, object]:
+        """A worker makes its own connection."""
+        return {"_text": self._text, "folder": self.folder}
+
     def for_zarr(self, name: str = "") -> Path | str:
         return f"{self._text}/{name}".rstrip("/") if self.folder is None else self.folder / name
 
     def files(self, below: str = "") -> dict[str, int]:
         """The size of each file, by its full path."""
-        filesystem, root = self._filesystem()
+        filesystem, root = self._filesystem
         found = filesystem.find(f"{root}/{below}".rstrip("/"), detail=True)
         return {name: details["size"] for name, details in found.items()}
 
     def delete(self, below: str, suffix: str = "") -> None:
-        filesystem, _ = self._filesystem()
+        filesystem, _ = self._filesystem
         for name in self.files(below):
             if name.endswith(suffix):
                 filesystem.rm_file(name)
 
+    def read(self, name: str) -> bytes:
+        """Empty if there is no such file."""
+        filesystem, root = self._filesystem
+        with suppress(FileNotFoundError, NotADirectoryError):
+            return filesystem.cat_file(f"{root}/{name}")
+        return b""
+
     def exists(self) -> bool:
-        filesystem, root = self._filesystem()
+        filesystem, root = self._filesystem
         return filesystem.exists(root)
 
     def is_vacant(self) -> bool:
@@ -51,6 +63,7 @@ class Location:
     def sole_writer(self) -> AbstractContextManager[None]:
         return sole_writer(self.folder) if self.folder else self._lease()
 
+    @cached_property
     def _filesystem(self) -> tuple[Any, str]:
         try:
             filesystem, root = fsspec.url_to_fs(str(self.for_zarr()), use_listings_cache=False)
@@ -63,7 +76,7 @@ class Location:
     @contextmanager
     def _lease(self) -> Iterator[None]:
         """Object stores have no locks. A live writer keeps changing an object; a dead one stops."""
-        filesystem, root = self._filesystem()
+        filesystem, root = self._filesystem
         path, token, stop = f"{root}.lock", uuid.uuid4().hex, threading.Event()
         busy = LongactError(f"{self}: another longact process is writing here")
 

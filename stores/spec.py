@@ -35,6 +35,7 @@ class FeatureSpec:
     fps: float | None = None  # None takes the frames as they come
     fast: bool = False
     pixel_version: int = PIXEL_VERSION
+    source: str = ""  # what made imported features: the user's name for it, or a hash of them
 
     @property
     def varies_in_length(self) -> bool:
@@ -52,8 +53,10 @@ class FeatureSpec:
         return cls(**{**fields, "mean": tuple(fields["mean"]), "std": tuple(fields["std"])})
 
 
-def imported_spec(row_positions: int, channels: int, step_seconds: float) -> FeatureSpec:
-    """For another tool's features, of which nothing is known but their width and spacing."""
+def imported_spec(
+    row_positions: int, channels: int, step_seconds: float, source: str
+) -> FeatureSpec:
+    """For another tool's features, of which longact knows only the width and spacing."""
     return FeatureSpec(
         backbone=IMPORTED,
         layer=f"{channels} channels",
@@ -67,4 +70,5 @@ def imported_spec(row_positions: int, channels: int, step_seconds: float) -> Fea
         std=(),
         stride=1,
         fps=1 / step_seconds,
+        source=source,
     )

@@ -1,7 +1,6 @@
 """Reading a feature store: a plain Zarr v3 group with a row, or several, for each clip."""
 
 import math
-from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Literal
 
@@ -9,21 +8,30 @@ import numpy as np
 import zarr
 from numpy.typing import NDArray
 
-from stores.clips import Clip, fingerprints
-from stores.errors import DamageError, StoreError, differences, listing
-from stores.ledger import LEDGER_ARRAYS, Ledger
+from stores.errors import DamageError, StoreChangedError, StoreError, differences, listing
+from stores.ledger import LEDGER_ARRAYS, Ledger, Row, StoredClip
 from stores.location import Location, Where
 from stores.spec import FeatureSpec
 
 FORMAT = "longact-features"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+METADATA = "zarr.json"
 
 
 class FeatureStore:
-    """Features and their times, by clip id. Labels live in the manifest."""
+    """Features and their times, by clip id. Labels live in the manifest.
+
+    It shows the clips that were finished when it was first asked. While another process writes,
+    a read gives that very clip's features or raises StoreChangedError.
+    """
 
     def __init__(self, where: Where, mode: Literal["r", "r+"] = "r") -> None:
         self.location = Location(where)
+        self._open(mode)
+
+    def _open(self, mode: Literal["r", "r+"]) -> None:
+        self._mode, self._newest = mode, self
+        self._metadata = self.location.read(METADATA)
         group = open_group(self.location, mode)
         self.attributes: dict[str, Any] = dict(group.attrs)
         if "spec" not in self.attributes:
@@ -31,6 +39,8 @@ class FeatureStore:
         self.spec = FeatureSpec.from_dict(self.attributes["spec"])
         self.arrays: dict[str, zarr.Array[Any]] = {}
         for name in ("features", "times", *LEDGER_ARRAYS):
+            if name == "details" and self.attributes["format_version"] == 1:
+                continue
             if not isinstance(array := group.get(name), zarr.Array):
                 raise StoreError(f"{self.location}: the array '{name}' is missing")
             self.arrays[name] = array
@@ -43,37 +53,44 @@ class FeatureStore:
     @cached_property
     def ledger(self) -> Ledger:
         """As it was when first asked for."""
-        # `done` grows last and shrinks first, so its length is safe even after a kill.
-        rows = slice(self.arrays["done"].shape[0])
-        return Ledger(*(self.read(name, rows).tolist() for name in LEDGER_ARRAYS))
+        while True:
+            # `done` grows last and shrinks first, so its length is safe even after a kill.
+            length = self.arrays["done"].shape[0]
+            columns = [
+                self.read(name, slice(length)).tolist() if name in self.arrays else [""] * length
+                for name in LEDGER_ARRAYS
+            ]
+            if self.is_current():
+                return Ledger(list(map(Row, *columns)))
+            spec = self.spec
+            self._open(self._mode)
+            if self.spec != spec:
+                raise self.change()
+
+    def is_current(self) -> bool:
+        """A writer changes the metadata before it puts other features into any row."""
+        return self.location.read(METADATA) == self._metadata
 
     @property
     def ids(self) -> list[str]:
         """Of the finished clips."""
-        return list(self.ledger.rows)
+        return list(self.ledger.clips)
 
     def features(self, clip_id: str) -> NDArray[np.float16]:
         """Positions x height x width x channels."""
-        features = self._read_clip("features", clip_id)
-        return features[: len(self.times(clip_id))] if self.spec.varies_in_length else features
+        return self.features_of(self._named(clip_id))
 
     def times(self, clip_id: str) -> NDArray[np.float64]:
         """Of each position's first frame, in seconds from the video's first frame."""
-        times = self._read_clip("times", clip_id)
-        return times[~np.isnan(times)]
+        return self.times_of(self._named(clip_id))
 
-    def lacking(self, clips: Sequence[Clip]) -> dict[str, str]:
-        """The clips without current features, and why. The videos need not be at hand."""
-        ledger, problems = self.ledger, {}
-        for clip, found in zip(clips, fingerprints(clips), strict=True):
-            if clip.id not in ledger.rows:
-                problems[clip.id] = ledger.failures.get(clip.id, "not extracted")
-            elif not self.spec.is_imported:
-                stored = ledger.fingerprint(clip.id)
-                content = stored.partition("@")[0]
-                if stored != (found if isinstance(found, str) else content + clip.span):
-                    problems[clip.id] = "its video or span has changed since extraction"
-        return problems
+    def features_of(self, clip: StoredClip) -> NDArray[np.float16]:
+        features = self._read_clip("features", clip)
+        return features[: len(self.times_of(clip))] if self.spec.varies_in_length else features
+
+    def times_of(self, clip: StoredClip) -> NDArray[np.float64]:
+        times = self._read_clip("times", clip)
+        return times[~np.isnan(times)]
 
     def require_spec(self, spec: FeatureSpec, advice: str) -> None:
         if differing := differences(self.spec.as_dict(), spec.as_dict()):
@@ -82,17 +99,17 @@ class FeatureStore:
 
     def describe(self) -> dict[str, Any]:
         ledger = self.ledger
-        clips = len(set(ledger.ids) - {""})
+        finished_rows = sum(row.done for row in ledger.rows)
         return {
             "format_version": self.attributes["format_version"],
-            "clips": clips,
-            "done": len(ledger.rows),
-            "pending": clips - len(ledger.rows) - len(ledger.failures),
+            "clips": len(ledger.ids),
+            "done": len(ledger.clips),
+            "pending": len(ledger.ids) - len(ledger.clips) - len(ledger.failures),
             "failures": ledger.failures,
             "shape": list(self.arrays["features"].shape),
             "dtype": str(self.arrays["features"].dtype),
             "bytes_on_disk": sum(self.location.files().values()),
-            "bytes_uncompressed": sum(ledger.done) * math.prod(self.row_shape) * 2,
+            "bytes_uncompressed": finished_rows * math.prod(self.row_shape) * 2,
             "spec": self.spec.as_dict(),
             "written_with": self.attributes["written_with"],
         }
@@ -108,14 +125,37 @@ class FeatureStore:
             raise self._damage(name, rows)
         return values
 
-    def _read_clip(self, name: str, clip_id: str) -> NDArray[Any]:
-        if clip_id not in self.ledger.rows:
+    def change(self) -> StoreChangedError:
+        return StoreChangedError(
+            f"{self.location}: changed while it was being read; repeat this once its writer is done"
+        )
+
+    def _named(self, clip_id: str) -> StoredClip:
+        if (clip := self.ledger.named(clip_id)) is None:
             raise StoreError(f"{self.location} holds no finished clip '{clip_id}'")
-        rows = [self.read(name, row) for row in self.ledger.rows[clip_id]]
-        return rows[0] if len(rows) == 1 else np.concatenate(rows)
+        return clip
+
+    def _read_clip(self, name: str, clip: StoredClip) -> NDArray[Any]:
+        """Read first and check afterwards: only then is the row known to have been this clip's."""
+        while True:
+            store = self._newest
+            now = clip if store is self else store.ledger.identified(clip.identities[-1])
+            try:
+                if now is None or store.spec != self.spec:
+                    raise self.change()
+                rows = [store.read(name, row) for row in now.rows]
+                if store.is_current():
+                    return rows[0] if len(rows) == 1 else np.concatenate(rows)
+            except (DamageError, StoreChangedError):
+                if store.is_current():
+                    raise
+            try:
+                self._newest = FeatureStore(self.location)
+            except StoreError as error:
+                raise self.change() from error
 
     def _damage(self, name: str, rows: int | slice) -> DamageError:
-        what = f"the clip '{self.ledger.ids[rows]}'" if isinstance(rows, int) else f"'{name}'"
+        what = f"the clip '{self.ledger.rows[rows].id}'" if isinstance(rows, int) else f"'{name}'"
         return DamageError(f"{self.location}: {what} is damaged; run `longact verify` on the store")
 
 
@@ -130,6 +170,13 @@ def open_group(location: Location, mode: Literal["r", "r+"]) -> zarr.Group:
         group = None
     if group is None or group.attrs.get("format") != FORMAT:
         raise StoreError(f"{location}: not a feature store")
-    if (version := group.attrs["format_version"]) != FORMAT_VERSION:
+    if (version := group.attrs["format_version"]) not in (1, FORMAT_VERSION):
         raise StoreError(f"{location}: has format version {version}; a newer longact reads it")
     return group
+
+
+def stored_spec(where: Where) -> FeatureSpec | None:
+    """None where no store has been made yet."""
+    location = Location(where)
+    fields: Any = None if location.is_vacant() else open_group(location, "r").attrs.get("spec")
+    return fields and FeatureSpec.from_dict(fields)

@@ -2,20 +2,24 @@
 
 import csv
 import io
+import os
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
 from pathlib import Path
 
 from stores.errors import TableError, listing
 from stores.files import replacing
+from stores.workbooks import read_sheet
 
 DELIMITERS = ",;\t"
 HEADER_WITHIN_LINES = 20
 MOST_LINES = 2_000_000
 MOST_BYTES = 512 << 20
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_EXTENSION = re.compile(r"\.[A-Za-z]\w{1,4}$")
+
+_Record = tuple[int, list[str]]  # a line's number and its cells
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,43 +35,31 @@ class Row:
 @dataclass(frozen=True)
 class Table:
     columns: list[str]
+    """In lower case. One without a name is called `column 3`, and a repeated one `name (2)`."""
     rows: list[Row]
 
 
-def read_table(path: Path, required: Collection[str], optional: Collection[str] = ()) -> Table:
-    """Read the named columns of a CSV or .xlsx file as text. Other columns are ignored."""
+def read_table(path: Path, required: Sequence[str], optional: Collection[str] = ()) -> Table:
+    """Read a CSV or .xlsx file as text. No `required` or `optional` column may be there twice."""
     if path.is_file() and path.stat().st_size > MOST_BYTES:
         raise TableError(f"{path}: is past the limit of {MOST_BYTES >> 20} MiB for a table")
-    text = _sheet_as_csv(path) if path.suffix.lower() == ".xlsx" else read_text(path)
-    if text.count("\n") > MOST_LINES:
-        raise TableError(f"{path}: is past the limit of {MOST_LINES:,} lines")
-    lines = io.StringIO(text).readlines()
-    header_line, delimiter, header = _find_header(path, lines, required)
-    columns = [name for name in header if name in required or name in optional]
-    problems = [
-        f"line {header_line}: more than one column is named '{name}'"
-        for name in dict.fromkeys(columns)
-        if columns.count(name) > 1
+    problems: list[str] = []
+    records: Iterable[_Record]
+    if path.suffix.lower() == ".xlsx":
+        header_line, header, records = _read_workbook(path, required)
+    else:
+        header_line, header, records = _read_csv(path, required, problems)
+    columns: list[str] = []
+    for number, name in enumerate(header, start=1):
+        if earlier := header[: number - 1].count(name) if name else 0:
+            if earlier == 1 and (name in required or name in optional):
+                problems.append(f"line {header_line}: more than one column is named '{name}'")
+            name = f"{name} ({earlier + 1})"
+        columns.append(name or f"column {number}")
+    rows = [
+        Row(line, dict(zip(columns, map(_unescape, cells), strict=False)))
+        for line, cells in records
     ]
-    rows = []
-    reader = csv.reader(lines[header_line:], delimiter=delimiter, skipinitialspace=True)
-    line = header_line + 1
-    try:
-        for raw in reader:
-            cells = [_unescape(cell.strip()) for cell in raw]
-            named = {n: cell for n, cell in zip(header, cells, strict=False) if n in columns}
-            if any(cells[len(header) :]):
-                problems.append(
-                    f"line {line}: {len(cells)} cells under {len(header)} columns; "
-                    f"put quotes around a cell that holds {delimiter!r}"
-                )
-            elif _has_open_quote(lines[line - 1 : header_line + reader.line_num]):
-                problems.append(f"line {line}: a quote is opened and never closed")
-            elif any(cells):
-                rows.append(Row(line, named))
-            line = header_line + reader.line_num + 1
-    except csv.Error as error:
-        problems.append(f"line {line}: {error}")
     refuse(path, problems)
     return Table(columns, rows)
 
@@ -87,6 +79,12 @@ def refuse(path: Path, problems: Sequence[str]) -> None:
     """Raise one error for all that is wrong with a table, if anything is."""
     if problems:
         raise TableError(listing(f"{path}:", problems))
+
+
+def printable(file_name: str) -> str:
+    """A name as one line of Unicode, with escapes for its other bytes."""
+    text = os.fsencode(file_name).decode(errors="backslashreplace")
+    return text.replace("\r", "\\r").replace("\n", "\\n")
 
 
 def write_table(
@@ -109,41 +107,93 @@ def as_csv(columns: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
     return text.getvalue()
 
 
-def _sheet_as_csv(path: Path) -> str:
-    """The first sheet, with formulas' last results and with clock times as h:mm:ss."""
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    def as_text(cell: object) -> str:
-        if isinstance(cell, timedelta):
-            cell = cell.total_seconds()
-        return f"{cell:.15g}" if isinstance(cell, float) else str(cell)
-
-    try:
-        sheet = CalamineWorkbook.from_path(path).get_sheet_by_index(0, load_merged_cells=False)
-    except (CalamineError, OSError) as error:
-        raise TableError(f"{path}: not a readable .xlsx workbook ({error})") from error
-    return as_csv([], (map(as_text, row) for row in sheet.to_python(skip_empty_area=False)))[1:]
+def _read_workbook(path: Path, required: Sequence[str]) -> tuple[int, list[str], list[_Record]]:
+    records = read_sheet(path, MOST_BYTES)
+    for place, (line, cells) in enumerate(records[:HEADER_WITHIN_LINES]):
+        if header := _as_header(cells, required):
+            below = records[place + 1 :]
+            width = max((len(cells) for _, cells in below), default=0)
+            return line, header + [""] * (width - len(header)), below
+    raise _no_header(path, required)
 
 
-def _find_header(
-    path: Path, lines: Sequence[str], required: Collection[str]
-) -> tuple[int, str, list[str]]:
+def _read_csv(
+    path: Path, required: Sequence[str], problems: list[str]
+) -> tuple[int, list[str], Iterator[_Record]]:
+    text = read_text(path)
+    if text.count("\n") > MOST_LINES:
+        raise TableError(f"{path}: is past the limit of {MOST_LINES:,} lines")
+    lines = io.StringIO(text).readlines()
     for number, line in enumerate(lines[:HEADER_WITHIN_LINES], start=1):
         for delimiter in DELIMITERS:
             cells = next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True))
-            names = [cell.strip().lower() for cell in cells]
-            if set(required) <= set(names):
-                return number, delimiter, names
-    raise TableError(f"{path}: found no header row that names {', '.join(required)}")
+            if header := _as_header(cells, required):
+                key = header.index(required[0])
+                return (
+                    number,
+                    header,
+                    _records(lines, number, delimiter, len(header), key, problems),
+                )
+    raise _no_header(path, required)
 
 
-def _has_open_quote(lines: Sequence[str]) -> bool:
-    """Whether the lines make one record only because a stray quote swallowed the later ones."""
-    return len(lines) > 1 and sum(line.count('"') for line in lines) % 2 == 1
+def _records(
+    lines: Sequence[str], first: int, delimiter: str, width: int, key: int, problems: list[str]
+) -> Iterator[_Record]:
+    """Those below line `first`. `key` is the place of a column that every row fills."""
+    reader = csv.reader(lines[first:], delimiter=delimiter, skipinitialspace=True)
+    line = first + 1
+    try:
+        for raw in reader:
+            cells, last = [cell.strip() for cell in raw], first + reader.line_num
+            own_lines = lines[line - 1 : last]
+            if any(cells[width:]):
+                problems.append(
+                    f"line {line}: {len(cells)} cells under {width} columns; "
+                    f"put quotes around a cell that holds {delimiter!r}"
+                )
+            elif last > line and sum(text.count('"') for text in own_lines) % 2:
+                problems.append(f"line {line}: a quote is opened and never closed")
+            elif last > line and _holds_rows(own_lines, cells, delimiter, key):
+                problems.append(
+                    f"line {line}: a quote opened here is closed on line {last}, "
+                    "which would make the rows between them one cell; remove both quotes"
+                )
+            elif any(cells):
+                yield line, cells
+            line = last + 1
+    except csv.Error as error:
+        problems.append(f"line {line}: {error}")
+
+
+def _holds_rows(lines: Sequence[str], cells: Sequence[str], delimiter: str, key: int) -> bool:
+    """Whether lines that were read as one record are really several rows, between stray quotes."""
+    quoted = next((place for place, cell in enumerate(cells) if "\n" in cell), 0)
+    names_a_file = key < len(cells) and bool(_EXTENSION.search(cells[key]))
+
+    def is_row(line: str) -> bool:
+        parts = [part.strip().strip('"') for part in line.split(delimiter)]
+        if names_a_file:
+            return len(parts) > key and bool(_EXTENSION.search(parts[key]))
+        return len(parts) > max(key, quoted, 1)
+
+    return sum(map(is_row, lines)) > 1
+
+
+def _as_header(cells: Sequence[str], required: Collection[str]) -> list[str] | None:
+    names = [cell.strip().lower() for cell in cells]
+    return names if set(required) <= set(names) else None
+
+
+def _no_header(path: Path, required: Sequence[str]) -> TableError:
+    return TableError(f"{path}: found no header row that names {', '.join(required)}")
 
 
 def _escape(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+    if not isinstance(cell, str):
+        return cell
+    cell = re.sub("\r\n?", "\n", cell) if "\r" in cell else cell  # csv would leave it unquoted
+    return f"'{cell}" if _FORMULA.match(cell) else cell
 
 
 def _unescape(cell: str) -> str:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from tqdm import tqdm
 
+from stores.creation import writer_of
 from stores.errors import DamageError
 from stores.ledger import LEDGER_ARRAYS
-from stores.location import Location, Where
+from stores.location import Where
 from stores.store import FeatureStore
-from stores.writer import StoreWriter
 
 
 @dataclass(frozen=True)
@@ -21,34 +21,44 @@ class Verification:
 def verify(where: Where, progress: bool = True) -> Verification:
     """An undamaged store is only read, so it may be read-only."""
     store = FeatureStore(where)
-    lost = _damaged_ledger_chunks(store)
-    if lost:
-        with Location(where).sole_writer():
-            _forget(FeatureStore(where, "r+"), lost)
-    ledger = store.ledger
-    finished = [row for row, done in enumerate(ledger.done) if done]
+    if lost := _damaged_ledger_chunks(store):
+        with store.location.sole_writer():
+            _require_current(store)
+            _forget(store, lost)
+    rows = store.ledger.rows
+    finished = [number for number, row in enumerate(rows) if row.done]
 
-    def is_sound(row: int) -> bool:
+    def is_sound(number: int) -> bool:
         try:
-            store.read("features", row), store.read("times", row)
+            store.read("features", number), store.read("times", number)
         except DamageError:
             return False
-        return bool(ledger.ids[row] and ledger.fingerprints[row])
+        return bool(rows[number].id and rows[number].fingerprint)
 
     with ThreadPoolExecutor() as pool:
         verdicts = tqdm(
             pool.map(is_sound, finished), total=len(finished), unit="row", disable=not progress
         )
-        damaged = [row for row, sound in zip(finished, verdicts, strict=True) if not sound]
+        damaged = [number for number, sound in zip(finished, verdicts, strict=True) if not sound]
     if damaged:
-        with Location(where).sole_writer():
-            writer = StoreWriter(FeatureStore(where, "r+"))
-            for row in damaged:
-                writer.mark_failed(row, "its stored features are damaged")
-    damage = [f"the records of rows {rows.start} to {rows.stop - 1}" for rows in lost]
-    return Verification(
-        len(finished), damage + [ledger.ids[row] or f"row {row}" for row in damaged]
-    )
+        _require_current(store)
+        with store.location.sole_writer():
+            _require_current(store)
+            writer = writer_of(store.location)
+            for number in damaged:
+                writer.mark_failed(number, "its stored features are damaged")
+    damage = [f"the records of rows {chunk.start} to {chunk.stop - 1}" for chunk in lost]
+    return Verification(len(finished), damage + [rows[n].id or f"row {n}" for n in damaged])
+
+
+def _require_current(store: FeatureStore) -> None:
+    """A row that a writer has just emptied would look damaged."""
+    if not store.is_current():
+        raise store.change()
+
+
+def _ledger_arrays(store: FeatureStore) -> list[str]:
+    return [name for name in LEDGER_ARRAYS if name in store.arrays]
 
 
 def _damaged_ledger_chunks(store: FeatureStore) -> list[slice]:
@@ -56,7 +66,7 @@ def _damaged_ledger_chunks(store: FeatureStore) -> list[slice]:
     damaged = []
     for rows in (slice(first, min(first + step, length)) for first in range(0, length, step)):
         try:
-            for name in LEDGER_ARRAYS:
+            for name in _ledger_arrays(store):
                 store.read(name, rows)
         except DamageError:
             damaged.append(rows)
@@ -65,5 +75,5 @@ def _damaged_ledger_chunks(store: FeatureStore) -> list[slice]:
 
 def _forget(store: FeatureStore, chunks: list[slice]) -> None:
     for rows in chunks:
-        for name in reversed(LEDGER_ARRAYS):
+        for name in reversed(_ledger_arrays(store)):
             store.location.delete(name, suffix=f"/c.{rows.start // store.arrays[name].chunks[0]}")

@@ -1,39 +1,24 @@
 """Filling a store's rows, in an order that survives a kill at any point."""
 
-import itertools
+import logging
 import threading
-from collections.abc import Callable, Mapping, Sequence
+import uuid
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stores.clips import Clip, fingerprints
+from stores.clips import Clip, Footage
 from stores.errors import DamageError, StoreError, VideoError
-from stores.ledger import LEDGER_ARRAYS, Ledger, with_part
+from stores.fingerprints import fingerprints
+from stores.ledger import LEDGER_ARRAYS, Details, Ledger, Row
+from stores.planning import CountRows, Plan, Slot, make_plan
 from stores.store import FeatureStore, open_group
 
-CountRows = Callable[[Sequence[Clip]], Sequence[int | VideoError]]
-_Key = tuple[str, str]  # a row's id and fingerprint
-
-
-@dataclass(frozen=True, slots=True)
-class Slot:
-    """A row that awaits a clip, or one part of a long clip."""
-
-    row: int
-    fingerprint: str
-
-
-@dataclass
-class Plan:
-    """What a list of clips asks of a store."""
-
-    todo: dict[Clip, Slot] = field(default_factory=dict)
-    up_to_date: int = 0
-    unreadable: dict[str, str] = field(default_factory=dict)
+log = logging.getLogger("longact")
 
 
 def fill_row(
@@ -60,60 +45,57 @@ class StoreWriter:
 
     def __init__(self, store: FeatureStore) -> None:
         self.store = store
+        self._rows = list(store.ledger.rows)
         self._lock = threading.Lock()
+
+    @property
+    def ledger(self) -> Ledger:
+        """As it is now."""
+        return Ledger(list(self._rows))
 
     def plan(
         self,
         clips: Sequence[Clip],
         count_rows: CountRows = lambda clips: [1] * len(clips),
         found: Sequence[str | VideoError] | None = None,
+        redo: Container[Clip] = (),
     ) -> Plan:
-        """Give each new, changed or unfinished clip empty rows. Others are left alone.
+        """Give empty rows to each clip that is new, changed, unfinished or in `redo`.
 
         `found` takes the place of the videos' fingerprints.
         """
-        before, plan = self.store.ledger, Plan()
-        stale: dict[Clip, str] = {}
-        errors: dict[Clip, VideoError] = {}
-        for clip, fingerprint in zip(clips, found or fingerprints(clips), strict=True):
-            if isinstance(fingerprint, VideoError):
-                errors[clip] = fingerprint
-            elif clip.id in before.rows and before.fingerprint(clip.id) == fingerprint:
-                plan.up_to_date += 1
-            else:
-                stale[clip] = fingerprint
-        keys: dict[Clip, _Key] = {}
-        for clip, parts in zip(stale, count_rows(list(stale)), strict=True):
-            if isinstance(parts, VideoError):
-                errors[clip] = parts
-                continue
-            for part in range(parts):
-                key = clip.id, with_part(stale[clip], part, parts)
-                keys[replace(clip, part=part, parts=parts)] = key
-
-        claims = dict.fromkeys(keys.values(), "")
-        for clip, error in errors.items():
-            plan.unreadable[clip.id] = clip.blame(error)
-            # Finished features outlive a video that is only out of reach.
-            if clip in stale or clip.id not in before.rows:
-                claims[clip.id, ""] = plan.unreadable[clip.id]
-        rows = self._claim_rows(claims, {clip.id for clip in stale})
-        plan.todo = {clip: Slot(rows[key], key[1]) for clip, key in keys.items() if key in rows}
-        self._copy_renamed(plan, {clip.id for clip in clips})
+        prints = dict(zip(clips, found or fingerprints(clips), strict=True))
+        plan = make_plan(self.ledger, prints, count_rows, redo)
+        if plan.replaced_rows:
+            message = "Replacing %d finished rows of %s, whose clips have changed or are done again"
+            log.warning(message, plan.replaced_rows, self.store.location)
+        self.rewrite(plan.rows, will_fill=bool(plan.todo))
+        self._fill_copies(plan)
         return plan
 
-    def mark_done(self, slots: Sequence[Slot]) -> None:
+    def mark_done(self, filled: Mapping[Slot, Footage | None]) -> None:
         with self._lock:
-            self.store.arrays["done"].oindex[np.array([slot.row for slot in slots], int)] = True
+            rows = {}
+            for slot, footage in filled.items():
+                row = self._rows[slot.row]
+                details = replace(Details.parse(row.details), footage=footage)
+                rows[slot.row] = row._replace(details=details.as_text(), done=True)
+            self._update(rows, ("details", "done"))
 
     def mark_failed(self, row: int, cause: str) -> None:
         with self._lock:
-            self.store.arrays["done"][row] = False
-            self.store.arrays["errors"][row] = _storable(cause)
+            failed = self._rows[row]._replace(error=_storable(cause), done=False)
+            self._update({row: failed}, ("done", "errors"))
 
-    def write(self, slot: Slot, features: NDArray[np.float16], times: NDArray[np.float64]) -> None:
+    def write(
+        self,
+        slot: Slot,
+        features: NDArray[np.float16],
+        times: NDArray[np.float64],
+        footage: Footage | None = None,
+    ) -> None:
         fill_row(self.store, slot, features, times)
-        self.mark_done([slot])
+        self.mark_done({slot: footage})
 
     def note(self, written_with: Mapping[str, str]) -> None:
         """Record the versions and device that rows are made with. They are never compared."""
@@ -121,55 +103,60 @@ class StoreWriter:
             noted.append(dict(written_with))
             open_group(self.store.location, "r+").attrs["written_with"] = noted
 
-    def _claim_rows(self, claims: Mapping[_Key, str], changing: set[str]) -> dict[_Key, int]:
-        """Give each unfinished claim a row, with its error if any, and free outdated rows."""
-        before = self.store.ledger
-        old_keys = list(zip(before.ids, before.fingerprints, strict=True))
-        standing = before.rows.keys() - changing
-        finished = {
-            key: row
-            for row, key in enumerate(old_keys)
-            if before.done[row] and (key in claims or key[0] in standing)
-        }
-        rows = {
-            key: row for row, key in enumerate(old_keys) if key in claims and key not in finished
-        }
-        taken = {*finished.values(), *rows.values()}
-        free = (row for row in itertools.count() if row not in taken)
-        rows |= {key: next(free) for key in claims if key not in rows and key not in finished}
+    def rewrite(self, rows: Mapping[int, Row], will_fill: bool = False) -> None:
+        """Make `rows` the whole ledger, and delete the features of the rows that were finished."""
+        before, length = self._rows, max(rows, default=-1) + 1
+        longest = max(length, len(before))
+        after = [rows.get(number, Row()) for number in range(longest)]
+        after = [row._replace(error=_storable(row.error)) if row.error else row for row in after]
+        if after != before or will_fill:
+            self._resize(longest)
+            # `done` comes first, so that no row counts as finished once it names another clip.
+            for field, name in reversed(list(enumerate(LEDGER_ARRAYS))):
+                if (values := [row[field] for row in after]) != [row[field] for row in before]:
+                    array = self.store.arrays[name]
+                    array[:] = np.array(values, array.dtype)
+            # This tells readers to look at the ledger again, before any features change.
+            open_group(self.store.location, "r+").attrs["revision"] = uuid.uuid4().hex
+            for number, (was, now) in enumerate(zip(before, after, strict=False)):
+                if was.done and not now.done:
+                    for name in ("features", "times"):
+                        self.store.arrays[name][number] = np.nan
+        self._resize(length)
+        self._rows = after[:length]
 
-        length = max([*finished.values(), *rows.values()], default=-1) + 1
-        after = Ledger([""] * length, [""] * length, [""] * length, [False] * length)
-        for key, row in (finished | rows).items():
-            after.ids[row], after.fingerprints[row] = key
-            after.errors[row], after.done[row] = _storable(claims.get(key, "")), key in finished
-        self._rewrite(before, after)
-        return rows
+    def _update(self, rows: Mapping[int, Row], arrays: Sequence[str]) -> None:
+        for name in arrays:
+            array, field = self.store.arrays[name], LEDGER_ARRAYS.index(name)
+            changed = {
+                n: row[field] for n, row in rows.items() if row[field] != self._rows[n][field]
+            }
+            if changed:
+                array.oindex[np.array(list(changed))] = np.array(
+                    list(changed.values()), array.dtype
+                )
+        for number, row in rows.items():
+            self._rows[number] = row
 
-    def _rewrite(self, before: Ledger, after: Ledger) -> None:
-        """Marks come off before a row gets a new meaning, and `done` is never the longest array."""
-        arrays, length = self.store.arrays, len(after.done)
-        for name in reversed(arrays) if length < len(before.done) else arrays:
-            if arrays[name].shape[0] != length:
-                arrays[name].resize((length, *arrays[name].shape[1:]))
-        for name in reversed(LEDGER_ARRAYS):
-            if (values := getattr(after, name)) != getattr(before, name):
-                arrays[name][:] = np.array(values, arrays[name].dtype)
-        for row, (was, still) in enumerate(zip(before.done, after.done, strict=False)):
-            if was and not still:
-                arrays["features"][row] = arrays["times"][row] = np.nan
+    def _resize(self, length: int) -> None:
+        """`done` is never the longest array, so that its length is safe to read."""
+        arrays = list(self.store.arrays.values())
+        for array in reversed(arrays) if length < self.store.arrays["done"].shape[0] else arrays:
+            if array.shape[0] != length:
+                array.resize((length, *array.shape[1:]))
 
-    def _copy_renamed(self, plan: Plan, wanted: set[str]) -> None:
-        """A video that has only moved, to another class's folder say, is not extracted again."""
-        store, before = self.store, self.store.ledger
-        left = (row for id_, rows in before.rows.items() if id_ not in wanted for row in rows)
-        sources = {before.fingerprints[row]: row for row in left}
-        for clip, slot in list(plan.todo.items()):
-            if (row := sources.get(slot.fingerprint)) is not None:
+    def _fill_copies(self, plan: Plan) -> None:
+        extracted_after_all = set()
+        for clip, source in plan.copies.items():
+            if clip in plan.todo:
                 with suppress(DamageError):
-                    self.write(slot, store.read("features", row), store.read("times", row))
+                    row = source.rows[clip.part]
+                    features, times = (self.store.read(n, row) for n in ("features", "times"))
+                    self.write(plan.todo[clip], features, times, source.details.footage)
                     del plan.todo[clip]
-                    plan.up_to_date += clip.part == 0
+                    continue
+                extracted_after_all.add(clip.id)
+        plan.up_to_date -= len(extracted_after_all)
 
 
 def _storable(text: str) -> str:

@@ -1,15 +1,18 @@
 import logging
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
 from click.testing import CliRunner
+from huggingface_hub.constants import HF_HOME
 from hypothesis import settings
 
 from extract.backbones.inception import inception_i3d
 from pipeline.cli import main
+from tests.support.plugin import tiny_backbone
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -22,6 +25,8 @@ def own_surroundings(tmp_path_factory):
     """Tests leave the user's caches alone, and their stages find this environment's commands."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TORCH_HOME", str(tmp_path_factory.mktemp("torch")))
+        patch.setenv("HF_HOME", HF_HOME)
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("DVC_SITE_CACHE_DIR", str(tmp_path_factory.mktemp("dvc")))
         patch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
         yield
@@ -62,6 +67,16 @@ def seeded_weights(tmp_path_factory):
     path = tmp_path_factory.mktemp("weights") / "seeded.pt"
     torch.save(weights, path)
     return path
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """An empty working folder, in which every backbone is a cheap stand-in."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(
+        "extract.settings.load_backbone", lambda r: replace(tiny_backbone(r), burst_frames=8)
+    )
+    return tmp_path
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,12 @@
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 import pytest
 import timm
 import torch
+from av import VideoFrame
+from PIL import Image
 from safetensors.torch import save_file
 from torch.nn import functional as F
 
@@ -10,6 +15,7 @@ from extract.backbones.i3d import plain_i3d
 from extract.backbones.inception import Pool
 from extract.backbones.inception_tuned import _pool_frames, tune
 from extract.backbones.video_resnets import hub
+from extract.decoding.pictures import PictureMaker
 from extract.embedding import Embedder
 from extract.settings import FeatureSettings
 from stores.clips import Clip
@@ -122,6 +128,39 @@ def test_vgg_gives_timms_features_with_timms_preprocessing():
     pixels = np.random.default_rng(0).integers(0, 256, (1, 224, 224, 3), dtype=np.uint8)
     x = torch.from_numpy((pixels / 255 - config["mean"]) / config["std"]).float().movedim(-1, 1)
     assert relative_error(ours([pixels]), reference.forward_features(x).movedim(1, -1)) < 1e-3
+
+
+@pytest.mark.parametrize("crop_mode", ["center", "squash", "border"])
+@pytest.mark.parametrize("shape", [(90, 160), (160, 90)])
+def test_pictures_are_framed_as_timm_frames_them(tmp_path, monkeypatch, crop_mode, shape):
+    save_seeded("test_resnet", tmp_path)
+    config = replace(
+        timm.models.get_pretrained_cfg("test_resnet"), crop_mode=crop_mode, crop_pct=0.8
+    )
+    monkeypatch.setattr(timm.models, "get_pretrained_cfg", lambda name: config)
+    _, spec = FeatureSettings(backbone="timm/test_resnet", weights=tmp_path).load()
+    coarse = np.random.default_rng(0).integers(0, 256, (4, 4, 3), dtype=np.uint8)
+    image = Image.fromarray(coarse).resize(shape, Image.BILINEAR)
+    transform = timm.data.create_transform(
+        spec.size, crop_pct=0.8, crop_mode=crop_mode, mean=spec.mean, normalize=False
+    )
+    found = PictureMaker(spec)(VideoFrame.from_image(image), 1)
+    assert np.abs(found - transform(image).movedim(0, -1).numpy().astype(float)).mean() < 2
+    made_before = replace(spec, crop_mode="center")
+    assert FeatureSettings(weights=tmp_path).completed_by(made_before).load()[1] == made_before
+
+
+@pytest.mark.parametrize("name", ["qwen3_vit_88m_enc", "gemma4_vit_167m_enc"])
+def test_the_encoders_of_language_models_give_a_grid(tmp_path, monkeypatch, name):
+    if not timm.is_model(name):
+        pytest.skip(f"timm {timm.__version__} has no {name}")
+    monkeypatch.setattr(timm, "create_model", partial(timm.create_model, depth=1))
+    reference = save_seeded(name, tmp_path)
+    ours = embedder(backbone=f"timm/{name}", weights=tmp_path, size=96)
+    pixels = np.random.default_rng(0).integers(0, 256, (1, 96, 96, 3), dtype=np.uint8)
+    x = torch.from_numpy((pixels / 255 - ours.spec.mean) / ours.spec.std).float().movedim(-1, 1)
+    wanted = reference.forward_features(x)
+    assert relative_error(ours([pixels]).reshape(wanted.shape), wanted) < 1e-3
 
 
 def save_seeded(name, folder):

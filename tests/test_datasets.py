@@ -1,5 +1,7 @@
 import csv
+import itertools
 import json
+import shutil
 import tarfile
 import zipfile
 from collections import Counter
@@ -7,16 +9,20 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.special import softmax
 
+from extract.decoding.sampling import sample_bursts
 from heads.evaluation import Evaluation
+from heads.metrics import measure
 from heads.states.model import StateHead, StateSettings
 from heads.tasks import Task
 from pipeline.datasets import read_dataset
 from pipeline.datasets.submissions import write_submission
 from stores.errors import RunError, TableError
 from stores.manifest import read_manifest
+from stores.manifest.checks import check_labels, check_rare_classes
 from tests.support.miniatures import make_breakfast, make_charades
-from tests.support.videos import spec_for
+from tests.support.videos import draw_video, spec_for
 
 
 @pytest.fixture(scope="module")
@@ -72,17 +78,22 @@ def test_the_state_head_has_the_authors_size_and_its_rules_speak_epic(epic55):
 
 def test_epic100_loads_whole(annotations):
     manifest = read_dataset("epic100", annotations / "epic100")
+    check_labels(manifest), check_rare_classes(manifest)
     assert len(manifest.entries) == len(manifest.split("val")) == 9668
     assert {e.group[:3] for e in manifest.entries if e.subset == "unseen"} == {"P18", "P32"}
     assert [len(manifest.classes.names(kind)) for kind in ("verb", "noun")] == [97, 300]
     assert [len(manifest.classes.tagged(kind, "tail")) for kind in ("verb", "noun")] == [86, 228]
 
 
-def submit(challenge, manifest, entries, path):
+def submit(challenge, manifest, entries, path, *levels):
     task, rng = task_of_all_labelled(manifest), np.random.default_rng(0)
     scores = {o: rng.dirichlet(np.ones(len(n)), len(entries)) for o, n in task.classes.items()}
     write_submission(
-        challenge, Evaluation(task, entries, scores, {}, ""), spec_for(burst_frames=1), path
+        challenge,
+        Evaluation(task, entries, scores, {}, ""),
+        spec_for(burst_frames=1),
+        path,
+        *levels,
     )
     with zipfile.ZipFile(path) as archive:
         return {name: json.loads(archive.read(name)) for name in archive.namelist()}, task, scores
@@ -120,6 +131,61 @@ def test_an_epic100_submission_has_the_official_form(annotations, tmp_path):
         submit("epic55", manifest, manifest.entries[:50], tmp_path / "s.zip")
 
 
+def test_the_supervision_levels_are_the_users(annotations, tmp_path):
+    manifest = read_dataset("epic100", annotations / "epic100")
+    levels = {"sls_pt": 4, "sls_td": 4}
+    files, *_ = submit("epic100", manifest, manifest.entries[:5], tmp_path / "s.zip", levels)
+    assert [files["test.json"][f"sls_{name}"] for name in ("pt", "tl", "td")] == [4, 3, 4]
+
+
+def test_epic100s_action_score_is_what_its_submission_gets(annotations, tmp_path):
+    """The server's rule, applied to the file: rank every pair by its verb times its noun."""
+    manifest = read_dataset("epic100", annotations / "epic100")
+    task, entries, rng = (
+        task_of_all_labelled(manifest),
+        manifest.entries[:300],
+        np.random.default_rng(0),
+    )
+    scores = {}
+    for output, truth in task.targets(entries).items():
+        logits = rng.normal(size=(300, len(task.classes[output])))
+        logits[range(300), truth] += 3 * (output != "action")
+        scores[output] = softmax(logits, axis=1)
+    write_submission(
+        "epic100", Evaluation(task, entries, scores, {}, ""), spec_for(), tmp_path / "s"
+    )
+    results = json.loads(zipfile.Path(tmp_path / "s", "test.json").read_text())["results"]
+    ranks = []
+    for entry in entries:
+        products = np.outer(*(softmax([*s.values()]) for s in results[entry.clip.id].values()))
+        true = products[task.numbers["verb"][entry.verb], task.numbers["noun"][entry.nouns[0]]]
+        ranks.append((products > true).sum())
+    found = measure(task, entries, scores)["action"]
+    assert (found["top1"], found["top5"]) == tuple(np.mean(np.less(ranks, k)) for k in (1, 5))
+    assert 0.2 < found["top1"] < found["top5"] < 0.9
+
+
+def test_epics_frames_have_their_own_rate_and_give_way_to_the_video(annotations, tmp_path):
+    shutil.copytree(annotations / "epic100", tables := tmp_path / "annotations")
+    columns = "narration_id,video_id,start_timestamp,stop_timestamp\n"
+    rows = [f"{v}_10,{v},00:00:22.30,00:00:22.90\n" for v in ("P01_101", "P01_01", "P01_102")]
+    (tables / "EPIC_100_test_timestamps.csv").write_text(columns + "".join(rows))
+    for kind, video, number in itertools.product(
+        ("object_detection_images", "rgb_frames"), ("P01_101", "P01_01", "P01_102"), (1, 2)
+    ):
+        (folder := tmp_path / "EPIC/P01" / kind / video).mkdir(parents=True, exist_ok=True)
+        (folder / f"frame_{number:010}.jpg").touch()
+    draw_video(tmp_path / "EPIC/P01/videos/P01_102.MP4")
+    clips = [e.clip for e in read_dataset("epic100", tables, tmp_path / "EPIC").split("test")]
+    assert [(clip.video.parent.name, clip.fps) for clip in clips] == [
+        ("rgb_frames", 50),
+        ("rgb_frames", 60),
+        ("videos", None),
+    ]
+    frames = sample_bursts(np.arange(2000) / clips[0].fps, clips[0], spec_for(burst_frames=1))
+    assert (frames.min(), frames.max() + 1) == (1115, 1145)
+
+
 def never_positive(manifest):
     tested = {label for entry in manifest.split("test") for label in entry.labels}
     return [name for name in manifest.classes.names("label") if name not in tested]
@@ -136,6 +202,7 @@ def test_breakfast_loads_whole(annotations, tmp_path):
         archive.extractall(tmp_path, filter="data")
     manifest = read_dataset("breakfast", tmp_path)
     assert (len(manifest.split("train")), len(manifest.split("test"))) == (1357, 355)
+    check_labels(manifest), check_rare_classes(manifest)
     assert len(Task.of(manifest).classes["label"]) == 10
     with (annotations / "breakfast/videos.csv").open() as file:
         paths = {tmp_path / row["path"] for row in csv.DictReader(file)}

@@ -2,13 +2,11 @@
 
 import re
 import shlex
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from tests.support.miniatures import make_breakfast
-from tests.support.plugin import tiny_backbone
 from tests.support.videos import draw_video
 
 ROOT = Path(__file__).parents[1]
@@ -22,11 +20,7 @@ WITH_EXAMPLES = [
 
 
 @pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, monkeypatch, longact):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(
-        "extract.settings.load_backbone", lambda r: replace(tiny_backbone(r), burst_frames=8)
-    )
+def test_examples_run(page, here, longact):
     for seed in range(10):
         draw_video(Path("videos", ("coffee", "tea")[seed % 2], f"{seed // 2}.mp4"), seed=seed)
     draw_video(Path("new.mp4")), make_breakfast(Path("Breakfast"))

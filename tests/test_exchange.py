@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -139,3 +140,97 @@ def test_space_is_pooled_whatever_the_signs(tmp_path, pooling):
     export_features(make_store(tmp_path, {"a.mp4": maps}), tmp_path / "out", pooling=pooling)
     wanted = getattr(maps.astype("f4"), pooling)(axis=(1, 2))
     np.testing.assert_array_equal(np.load(tmp_path / "out/a.npy"), wanted)
+
+
+def test_maxima_are_never_exported_as_means(tmp_path, longact):
+    store = make_store(tmp_path, {"a.mp4": np.ones((2, 1, 1, 4))}, grid=1)
+    errors = longact("export", store, tmp_path / "out", "--pooling=mean", status=2).stderr
+    assert "already max-pooled" in errors
+
+
+@pytest.mark.parametrize(("options", "fps"), [((), 25), (("--fps=12.5",), 12.5)])
+def test_ms_tcn_gets_a_centred_column_for_each_frame(here, longact, options, fps):
+    draw_video(Path("videos/a.mp4"), 86)
+    longact("extract", "videos", "s.zarr", "--stride=4", "--burst=7", "--grid=1", *options)
+    longact("export", "s.zarr", "npy", "--layout=CxT")
+    columns, bursts = np.load("npy/a.npy"), FeatureStore("s.zarr").features("a.mp4")[:, 0, 0]
+    assert columns.shape == (40, 86 * fps / 25)
+    assert json.loads(Path("npy/index.json").read_text())["fps"] == fps
+    middles = 4 * np.arange(len(bursts)) + 3
+    for frame, column in enumerate(columns.T):
+        distances = abs(middles - frame)
+        assert any((column == burst).all() for burst in bursts[distances == distances.min()])
+    longact("import", "npy", "again.zarr")
+    again = FeatureStore("again.zarr")
+    np.testing.assert_array_equal(again.features("a.mp4")[:, 0, 0], bursts)
+    assert again.spec == FeatureStore("s.zarr").spec
+
+
+@pytest.mark.parametrize("name", ["abcd0", "added"])
+def test_an_export_that_was_changed_is_imported_as_it_is_and_claims_no_backbone(
+    here, longact, name
+):
+    longact("export", make_routines(here, per_class=1)[1], "npy")
+    np.save(f"npy/{name}.npy", np.full((16, 24), 7.0))
+    longact("import", "npy", "s.zarr")
+    store = FeatureStore("s.zarr")
+    assert (store.features({"abcd0": "abcd0.mp4"}.get(name, name)) == 7).all()
+    assert (store.spec.backbone, store.row_shape[0]) == ("imported", 16)
+
+
+def save_features(folder, seed, names=range(12)):
+    Path(folder).mkdir(exist_ok=True)
+    for name in names:
+        np.save(f"{folder}/{name}.npy", np.random.default_rng([seed, name]).random((10 + name, 4)))
+    write_table(Path("m.csv"), ["video", "label"], [(n, "ab"[n % 2]) for n in names])
+
+
+def test_imports_are_alike_only_if_they_share_a_file_or_a_name(here, longact):
+    def spec(folder, store, *options):
+        longact("import", folder, store, *options)
+        return FeatureStore(store).spec
+
+    save_features("one", 1), save_features("two", 2, range(20, 24))
+    first = spec("one", "1.zarr")
+    assert first != spec("two", "2.zarr")
+    assert spec("one", "3.zarr", "--source=tsn") == spec("two", "4.zarr", "--source=tsn")
+    assert f"--source '{first.source}'" in longact("import", "two", "1.zarr", status=1).stderr
+    save_features("one", 1, range(14))
+    assert spec("one", "1.zarr") == spec("two", "1.zarr", f"--source={first.source}") == first
+    assert len(FeatureStore("1.zarr").ids) == 18
+
+
+@pytest.mark.parametrize("options", [(), ("--source=tsn",)])
+def test_a_run_refuses_the_features_of_a_second_import(here, longact, options):
+    save_features("day1", 1), save_features("day2", 2)
+    longact("import", "day1", "s.zarr", *options)
+    train("m.csv", "s.zarr", "run", head="pooling", settings={"epochs": 1})
+    assert "12 finished rows" in longact("import", "day2", "s.zarr", *options).stderr
+    assert ("changed" if options else "source") in longact("evaluate", "run", status=1).stderr
+
+
+def test_a_bad_file_costs_no_row(here, longact):
+    save_features("npy", 1)
+    longact("import", "npy", "s.zarr")
+    np.save("npy/3.npy", np.full((13, 4), np.nan))
+    for options in ((), ("--step-seconds=2", "--replace")):
+        assert "3.npy" in longact("import", "npy", "s.zarr", *options, status=1).stderr
+        assert len(FeatureStore("s.zarr").ids) == 12
+
+
+def test_spans_of_imported_recordings_are_cut_by_their_times(here, longact):
+    Path("npy").mkdir()
+    rows = []
+    for n in range(10):
+        np.save(f"npy/r{n}.npy", np.eye(2).repeat([20, 10 + n], axis=0))
+        rows += [("", f"r{n}", 0, 10, "early"), (f"r{n}-late", f"r{n}", 10, 15, "late")]
+    write_table(Path("m.csv"), ["id", "video", "start", "stop", "label"], rows)
+    longact("import", "npy", "s.zarr", "--step-seconds=0.5")
+    train("m.csv", "s.zarr", "run", head="pooling")
+    assert evaluate("run", split="all").scores["label"].argmax(axis=1).tolist() == [0, 1] * 10
+
+    Path("new.csv").write_text("id,video,start,stop,label\nr0,r0.mp4,10,15,late")
+    assert evaluate("run", manifest="new.csv").scores["label"][0, 1] > 0.6
+    for row, cause in {"r0,r0,50,60": "lies outside", "r0,long.mp4,1,2": "unclear"}.items():
+        Path("new.csv").write_text(f"id,video,start,stop\n{row}")
+        assert cause in longact("evaluate", "run", "--manifest=new.csv", status=1).stderr

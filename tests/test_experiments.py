@@ -51,6 +51,23 @@ def test_a_sweep_gives_each_head_its_settings_and_reuses_finished_runs(tmp_path,
     assert (len(runs), len(load_sweep(tmp_path / "out")[1])) == (6, 12)
 
 
+def test_a_sweep_does_not_reuse_a_run_of_other_code(tmp_path, monkeypatch, longact):
+    command = ["sweep", *make_routines(tmp_path), tmp_path / "out", "--head=own", "--seeds=1"]
+    (site := tmp_path / "site/own-1.dist-info").mkdir(parents=True)
+    (site / "METADATA").write_text("Name: own\nVersion: 1\n")
+    (site / "entry_points.txt").write_text("[longact.heads]\nown = own_head:Own\n")
+    source = "from tests.support.plugin import LastSegment\nclass Own(LastSegment): pass\n"
+    (site.parent / "own_head.py").write_text(source)
+    monkeypatch.syspath_prepend(site.parent)
+    longact(*command, "--set=epochs=1")
+    weights = tmp_path / "out/own/seed0/weights.safetensors"
+    written = weights.stat().st_mtime_ns
+    (site.parent / "own_head.py").write_text(source + "Own.largest_batch = 4\n")
+    assert "code: " in longact(*command, "--set=epochs=1", status=1).stderr
+    longact(*command, "--set=epochs=1", "--replace")
+    assert weights.stat().st_mtime_ns > written
+
+
 @pytest.mark.parametrize(
     "mistake", ["--vary=node_init=random,grid", "--set=clusters=3", "--head=x", "--folds=99"]
 )

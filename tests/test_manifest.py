@@ -1,5 +1,6 @@
 import csv
 import datetime
+import os
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -46,7 +47,9 @@ def test_a_clean_table(tmp_path):
         CLEAN.replace("3600", "3.6E+03"),
         CLEAN.replace("a/", "a\\"),
         CLEAN.replace("62.25", "0:01:02.25").replace("3600", "60:00"),
-        CLEAN.replace("split\n", "split,notes\n").replace("train\n", 'train,"two\nlines"\n'),
+        CLEAN.replace("split\n", "split,notes\n").replace(
+            "train\n", 'train,"two\nlines, a, b, c, d, e, f, g"\n'
+        ),
         "sep=;\nvideo;id;start;stop;label;split\n"
         "a/1.mp4;007;1,5;62,25;café;train\na/2.mp4;1E5;;3600;cut, dice;test",
         "video\tid\tstart\tstop\tlabel\tsplit\n"
@@ -88,7 +91,14 @@ def test_a_workbook_gives_the_same(tmp_path):
         ("video,start,stop\na.mp4,5,2\nb.mp4,soon,", "(?s)line 2: stop .*line 3: 'soon' is not"),
         ("video;start\na.mp4;1,500", "ambiguous; write 1.500 or 1500"),
         ("video,start\na.mp4,1:75", "not a time"),
-        ("video,start,end\na.mp4,1,2", "rename it to 'stop'"),
+        ("video,start\na.mp4," + "9" * 400, "not a time"),
+        ("video,split,group\na.mp4,train,g\nb.mp4,val,g", "group 'g' is in train, and in val"),
+        ("video,split,start,stop\na,train,0,5\na,test,4,9", "as the overlapping span 4-9"),
+        ("video,split,start,stop\na,train,,\na,val,4,9", "as the overlapping span 4-9"),
+        ("id,video,label\n1,a.mp4,x\n2,a.mp4,y", "is 'x', and 'y' at line 3"),
+        ('video,label,notes\na.mp4,x,"5 in\nb.mp4,y,\nc.avi,x,6 in"', "closed on line 4"),
+        ('notes,video\n"dark,a.mp4\nok,b.mp4\nblurred",c.mp4', "closed on line 4"),
+        ('video,notes\nday1,"dark\nday2,blurred"', "closed on line 3"),
         ("video,label\na.mp4,Cut\nb.mp4,cut", "differ only in case"),
         ("video,label\na.mp4,cut|dice", "only 'labels'"),
         ("video,label,labels\na.mp4,x,y", "different tasks"),
@@ -134,7 +144,8 @@ def test_a_folder_is_a_manifest(tmp_path, caplog):
 
 
 def test_odd_names_in_a_folder_survive_being_written(tmp_path):
-    for name in (" spaced / a.mp4", "this|that/=b.mp4"):
+    odd = ["carriage\rreturn/a\r.mp4", "line\nfeed/a\\b.mp4", os.fsdecode(b"caf\xe9/\xff%20.mp4")]
+    for name in (" spaced / a.mp4", "this|that/=b.mp4", "file:x/a.mp4", *odd):
         (tmp_path / name).parent.mkdir()
         (tmp_path / name).touch()
     write_manifest(found := read_manifest(tmp_path), tmp_path / "m.csv")

@@ -1,9 +1,12 @@
-"""A store and runs that 0.1.0 wrote (commit 0c7cd82), with the scores that it gave them.
+"""Stores and runs that earlier releases wrote, with the scores that they gave them.
 
-They hold made-up features from `tests.support.features`, and must never be written anew.
+They must never be written anew. Those of 0.1.0 (commit 0c7cd82) and the imported ones hold made-up
+features from `tests.support.features`. The others, of 0.3.0 (commit 715a9b1), hold I3D's features
+of `tests.support.raw_videos`; `level/5.y4m` was missing, and the run `skipping` skipped it.
 """
 
 import csv
+import json
 import shutil
 from pathlib import Path
 
@@ -12,9 +15,11 @@ import pytest
 
 from heads.evaluation import evaluate
 from stores.manifest import read_clips
+from stores.selection import select
 from stores.store import FeatureStore
 from stores.verification import verify
 from tests.support.features import make_routines
+from tests.support.raw_videos import write_raw_classes, write_raw_video
 
 RELEASED = Path(__file__).with_name("released")
 
@@ -27,17 +32,88 @@ def released(tmp_path):
 def test_a_released_store_opens_whole(released, tmp_path):
     manifest, again = make_routines(tmp_path / "again", per_class=3, segments=8, channels=8)
     old, new = FeatureStore(released / "features.zarr"), FeatureStore(again)
-    assert (old.ids, old.spec, old.lacking(read_clips(manifest))) == (new.ids, new.spec, {})
+    assert (old.ids, select(old, read_clips(manifest)).lacking) == (new.ids, {})
+    assert (old.spec.segments, old.spec.crop_mode, old.row_shape) == (8, "center", (8, 2, 2, 8))
     for id_ in new.ids:
         np.testing.assert_array_equal(old.features(id_), new.features(id_))
         np.testing.assert_array_equal(old.times(id_), new.times(id_))
     assert verify(released / "features.zarr").damage == []
 
 
-@pytest.mark.parametrize("head", ["videograph", "pooling"])
-def test_a_released_run_gives_its_scores(released, head):
-    with (released / head / "evaluations/all/predictions.csv").open(encoding="utf-8-sig") as file:
-        rows = list(csv.DictReader(file))
-    wanted = [[float(v) for k, v in row.items() if k.startswith("score:")] for row in rows]
-    found = evaluate(released / head, split="all", device="cpu").scores["label"]
-    np.testing.assert_allclose(found, wanted, atol=1e-5)
+def scores_in(text):
+    rows = csv.DictReader(text.splitlines())
+    return [[float(v) for k, v in row.items() if k.startswith("score:")] for row in rows]
+
+
+def assert_same_scores(run, **options):
+    saved = RELEASED / run.parent.name / run.name / "evaluations/all/predictions.csv"
+    found = evaluate(run, split="all", device="cpu", **options).scores["label"]
+    np.testing.assert_allclose(found, scores_in(saved.read_text("utf-8-sig")), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "run",
+    ["0.1.0/videograph", "0.1.0/pooling", "0.3.0/videograph", "0.3.0/pooling", "0.3.0/skipping"],
+)
+def test_a_released_run_gives_its_scores(tmp_path, run):
+    assert_same_scores(shutil.copytree(RELEASED, tmp_path / "released") / run)
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch, kinetics_weights, longact):
+    """What 0.3.0 left, beside its videos. Gives a function that extracts into its store."""
+    monkeypatch.chdir(shutil.copytree(RELEASED / "0.3.0", tmp_path / "0.3.0"))
+    write_raw_classes(Path("videos"))
+    return lambda source, *more: (
+        longact("extract", source, "features.zarr", "--weights", kinetics_weights, *more).stderr
+    )
+
+
+def test_a_store_of_format_1_grows_and_is_renamed_under_its_runs(project, longact):
+    before = FeatureStore("features.zarr").features("level/0.y4m")
+    assert "1 extracted, 11 up to date" in project("videos")
+    Path("videos").rename("moved")
+    Path("moved/level").rename("moved/flat")
+    assert "0 extracted, 12 up to date" in project("moved")
+    store = FeatureStore("features.zarr")
+    assert (store.describe()["format_version"], store.describe()["shape"][0]) == (2, 12)
+    np.testing.assert_array_equal(store.features("flat/0.y4m"), before)
+    assert_same_scores(Path.cwd() / "pooling")
+    assert evaluate("skipping", split="all").metrics["clips"] == 12
+    predicted = longact("predict", "pooling", "moved/flat/5.y4m", "--csv", "--device=cpu").stdout
+    wanted = scores_in(Path("predicted.csv").read_text())
+    np.testing.assert_allclose(scores_in(predicted), wanted, atol=1e-4)
+
+
+def test_a_manifest_finds_rows_of_format_1_and_the_run_stays_the_same(project, longact):
+    command = ["train", "pooling/clips.csv", "features.zarr", "pooling", "--head=pooling"]
+    rows = [f"{video},{video.parent.name}\n" for video in Path("videos").glob("*/[0-4].y4m")]
+    Path("m.csv").write_text("video,label\n" + "".join(rows))
+    longact("train", "m.csv", "features.zarr", "new", "--head=pooling", "--set=epochs=1")
+    assert "0 extracted, 10 up to date" in project("m.csv")
+    assert "already trained" in longact(*command, "--set=epochs=20").stderr
+    assert_same_scores(Path.cwd() / "pooling")
+    assert evaluate("new", split="all").metrics["clips"] == 10
+    assert evaluate("pooling", manifest="m.csv").metrics["clips_used_in_training"] == 8
+
+
+def test_a_run_of_format_1_refuses_a_video_that_its_own_hash_would_pass(project, longact):
+    project("videos")
+    project("videos", "--redo=level/1.y4m")
+    assert evaluate("pooling").metrics["accuracy"] == 1
+    write_raw_video(Path("videos/level/0.y4m"), 0, event_frame=7)
+    assert "1 extracted" in project("videos")
+    for command in (["evaluate", "pooling", "--split=all"], ["report", "pooling"]):
+        assert "changed" in longact(*command, status=1).stderr
+
+
+def test_a_run_of_format_1_takes_a_store_made_anew_of_its_videos(project):
+    shutil.rmtree("features.zarr")
+    project("videos", "--size=64", "--segments=3", "--grid=1")
+    assert evaluate("pooling", split="all").metrics["accuracy"] == 1
+
+
+def test_rows_of_format_1_at_a_stride_are_exported_by_frame(tmp_path, longact):
+    longact("export", RELEASED / "0.3.0/strided.zarr", tmp_path, "--layout=CxT")
+    assert np.load(tmp_path / "0.npy").shape == (1024, 208)
+    assert json.loads((tmp_path / "index.json").read_text())["fps"] == 25

@@ -96,4 +96,4 @@ def test_it_still_renders_without_the_videos_and_without_the_store(runs, tmp_pat
     shutil.rmtree(tmp_path / "s.zarr")
     longact("report", *runs, "--out", out := tmp_path / "bare.html")
     assert set(figures_of(out)) == {"run1-learning", "run1-nodes", "run2-learning"}
-    assert "its store has left" in out.read_text()
+    assert "its store is no longer at" in out.read_text()

@@ -6,11 +6,14 @@ import numpy as np
 import pytest
 import xarray
 import zarr
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from zarr.storage import LocalStore
 
 from stores.clips import Clip
 from stores.creation import open_writer
 from stores.errors import LongactError, StoreError
+from stores.selection import select
 from stores.store import FeatureStore
 from stores.writer import fill_row
 from tests.support.videos import spec_for
@@ -74,7 +77,58 @@ def test_moving_and_renaming_videos_costs_nothing(tmp_path, path):
     fill(path, videos(tmp_path / "old", a=1, b=2))
     shutil.rmtree(tmp_path / "old")
     assert fill(path, videos(tmp_path / "new", a=1, renamed=2)) == []
-    assert contents(path)["renamed"] == 2
+    assert contents(path) == {"a": 1, "renamed": 2}
+    assert FeatureStore(path).features("b").mean() == 2
+
+
+@given(
+    st.lists(st.dictionaries(st.sampled_from("abcd"), st.integers(0, 4), min_size=1), max_size=4)
+)
+@settings(max_examples=15)
+def test_after_any_changes_each_clip_has_its_own_features(tmp_path_factory, rounds):
+    """Renames, swaps and copies cost nothing, and an open reader is never given another's row."""
+    folder, readers = tmp_path_factory.mktemp("changes"), []
+    path, held = folder / "s.zarr", {}
+    for values in rounds:
+        extracted = fill(path, videos(folder, **values))
+        assert extracted == [name for name in values if values[name] not in held.values()]
+        held = contents(path)
+        assert values.items() <= held.items()
+        readers.append((reader := FeatureStore(path), dict.fromkeys(reader.ids) | held))
+        for reader, wanted in readers:
+            for name, value in wanted.items():
+                if value in held.values():
+                    assert reader.features(name).mean() == value
+                else:
+                    with pytest.raises(StoreError, match="changed while it was being read"):
+                        reader.features(name)
+
+
+def test_an_open_reader_notices_a_store_of_other_settings(tmp_path, path):
+    fill(path, clips := videos(tmp_path, a=1))
+    (reader := FeatureStore(path)).features("a")
+    fill(path, clips, spec_for(segments=3, fast=True), replace=True)
+    with pytest.raises(StoreError, match="changed while it was being read"):
+        reader.features("a")
+
+
+def test_verify_marks_nothing_while_rows_change_hands(tmp_path, path, monkeypatch, longact):
+    fill(path, videos(tmp_path, a=1, b=2))
+    read, changes = FeatureStore.read, [[Clip("b", videos(tmp_path, c=3)[0].video)]]
+
+    def read_during_a_write(store, name, rows):
+        if (name, rows) != ("features", 1) or not changes:
+            return read(store, name, rows)
+        with open_writer(path, SPEC, (2, 2, 4)) as writer:
+            (slot,) = writer.plan(changes.pop()).todo.values()
+            try:
+                return read(store, name, rows)
+            finally:
+                writer.write(slot, np.full((3, 2, 2, 4), 3, "float16"), np.arange(3.0))
+
+    monkeypatch.setattr(FeatureStore, "read", read_during_a_write)
+    assert "changed while it was being read" in longact("verify", path, status=1).stderr
+    assert contents(path) == {"a": 1, "b": 3}
 
 
 def test_a_rerun_with_nothing_to_do_changes_no_file(tmp_path, path):
@@ -90,7 +144,7 @@ def test_features_outlive_a_video_that_is_out_of_reach(tmp_path, path):
     fill(path, clips)
     clips[0].video.unlink()
     fill(path, clips)
-    assert FeatureStore(path).lacking(clips) == {}
+    assert select(FeatureStore(path), clips).lacking == {}
     assert contents(path) == {"a": 1}
 
 
@@ -103,7 +157,7 @@ def test_a_failure_is_kept_until_its_clip_leaves(tmp_path, path):
         "gone": f"{tmp_path}/x: no such file",
     }
     fill(path, videos(tmp_path, a=1, b=2))
-    assert (FeatureStore(path).ledger.failures, FeatureStore(path).ledger.ids) == ({}, ["a", "b"])
+    assert (FeatureStore(path).ledger.failures, FeatureStore(path).ledger.ids) == ({}, {"a", "b"})
 
 
 def test_a_half_finished_long_clip_is_forgotten_once_it_leaves(tmp_path, path):
@@ -111,14 +165,14 @@ def test_a_half_finished_long_clip_is_forgotten_once_it_leaves(tmp_path, path):
         first, _ = writer.plan(videos(tmp_path, long=1), lambda clips: [2]).todo.values()
         writer.write(first, np.ones((3, 2, 2, 4), "float16"), np.arange(3.0))
     fill(path, videos(tmp_path, a=2))
-    assert FeatureStore(path).ledger.ids == ["a"]
+    assert FeatureStore(path).describe()["shape"][0] == 1
 
 
 def test_stale_and_missing_clips_are_named(tmp_path, path):
     fill(path, videos(tmp_path, a=1, b=2, c=3))
     wanted = [*videos(tmp_path, a=1, b=9, new=4), Clip("c", tmp_path / "moved", 0, 5)]
     changed = "its video or span has changed since extraction"
-    assert FeatureStore(path).lacking(wanted) == {
+    assert select(FeatureStore(path), wanted).lacking == {
         "b": changed,
         "new": "not extracted",
         "c": changed,
@@ -166,7 +220,7 @@ def test_damage_never_reads_as_data_and_only_it_is_redone(tmp_path, path, longac
     assert "all 2 finished rows are sound" in longact("verify", path).stdout
 
 
-@pytest.mark.parametrize("name", ["ids", "fingerprints", "done"])
+@pytest.mark.parametrize("name", ["ids", "fingerprints", "details", "done"])
 def test_a_damaged_ledger_is_rebuilt(tmp_path, path, longact, name):
     clips = videos(tmp_path, a=1, b=2)
     fill(path, clips)
@@ -186,7 +240,7 @@ def test_a_worker_that_outlives_its_job_cannot_write_into_anothers_row(tmp_path,
     assert contents(path) == {"b": 2}
 
 
-@pytest.mark.parametrize("scenario", ["create", "update", "shrink", "replace"])
+@pytest.mark.parametrize("scenario", ["create", "update", "shrink", "replace", "swap"])
 def test_a_kill_before_any_write_leaves_a_store_that_resumes(tmp_path, monkeypatch, scenario):
     def stopping(write):
         async def wrapped(*arguments, **options):
@@ -204,6 +258,8 @@ def test_a_kill_before_any_write_leaves_a_store_that_resumes(tmp_path, monkeypat
         clips = videos(
             tmp_path, b=3, a=1, **{} if scenario == "shrink" else {"c": 4, "d": 5, "e": 6}
         )
+        if scenario == "swap":
+            clips = videos(tmp_path, a=2, b=1, c=1)
         with monkeypatch.context() as patch:
             for name in ("_set", "delete"):
                 patch.setattr(LocalStore, name, stopping(getattr(LocalStore, name)))

@@ -60,7 +60,8 @@ def _load(request: BackboneRequest) -> Backbone:
     except UNREADABLE as error:
         raise WeightsError(f"{weights}: not weights for {name}, or a damaged file") from error
     unfilled = creation.unfilled(model)
-    model.reset_classifier(0)
+    if hasattr(model, "reset_classifier"):  # the encoders of language models have no classifier
+        model.reset_classifier(0)
     # Some of timm's families take whatever part of a checkpoint fits, even none. Some
     # published checkpoints lack the head's norm, which comes after the features.
     if missing := [k for k in model.state_dict() if k in unfilled and not k.startswith(_HEADS)]:

@@ -19,6 +19,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from stores.errors import WeightsError, first_line
+from stores.files import sha256_of
 
 # What the readers of checkpoints raise when a file is not one.
 UNREADABLE = (
@@ -99,11 +100,6 @@ class HubFile:
             return Path(hf_hub_download(self.repository, self.name))
         except Exception as error:  # those of the hub's HTTP client, which differs by release
             raise _unavailable(url, error) from error
-
-
-def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def remember(path: Path, sha256: str) -> None:

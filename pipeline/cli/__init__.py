@@ -81,9 +81,11 @@ for command in (
     runs.submission,
     stores.info,
     stores.verify,
+    stores.prune,
     stores.export,
     stores.import_,
     predictions.kinetics,
     projects.list_,
+    projects.inputs,
 ):
     main.add_command(command)

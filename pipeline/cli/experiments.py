@@ -55,7 +55,7 @@ from pipeline.cli.common import (
 )
 @place_options
 @skip_missing_option
-@click.option("--replace", is_flag=True, help="Discard runs in OUT that have other settings.")
+@click.option("--replace", is_flag=True, help="Discard runs in OUT of other settings or code.")
 def sweep(vary: dict[str, str], **options: Any) -> None:
     """Train and score several heads, settings, seeds or folds.
 

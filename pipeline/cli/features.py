@@ -14,33 +14,47 @@ from stores.errors import LongactError, listing
 @click.command()
 @source_argument
 @click.argument("store")
-@click.option("--backbone", default="i3d", help="vgg16_bn, timm/NAME and more: see `longact list`.")
+@click.option("--backbone", help="vgg16_bn and more: see `longact list`.  [default: i3d]")
 @click.option("--weights", type=ANY_PATH, help="The backbone's weights, instead of a download.")
 @click.option("--segments", type=int, help="Positions a clip.  [default: 64; keyframes: 15]")
 @click.option("--grid", type=int, help="Pool each map to N x N.  [default: keep it whole]")
-@click.option("--pooling", default="max", type=POOLINGS, help="For --grid.")
+@click.option("--pooling", type=POOLINGS, help="For --grid.  [default: max]")
 @click.option("--size", type=int, help="Side of the input square.  [default: the backbone's]")
-@click.option("--squash", is_flag=True, help="Squash the whole picture instead of cropping it.")
+@click.option(
+    "--squash", is_flag=True, default=None, help="Squash the whole picture instead of cropping it."
+)
 @click.option("--layer", help="For VGG, an earlier layer such as relu5_2.")
 @click.option("--stride", type=int, help="A burst every N frames, however many that makes.")
 @click.option("--burst", type=int, help="Frames in a burst.  [default: the backbone's]")
 @click.option("--fps", type=float, help="Resample to this frame rate first.")
-@click.option("--fast", is_flag=True, help="Move bursts to nearby keyframes; lower the precision.")
+@click.option(
+    "--fast",
+    is_flag=True,
+    default=None,
+    help="Move bursts to nearby keyframes; lower the precision.",
+)
 @place_options
 @click.option("--batch-size", type=POSITIVE, help="Bursts a batch.  [default: by device]")
 @click.option("--cores", type=POSITIVE, help="CPU cores to use in process.  [default: all]")
 @click.option(
     "--stall-seconds",
     default=120.0,
-    type=click.FloatRange(1, 1e6),
+    type=float,
     help="Fail a video whose decoder makes no progress for this long.",
 )
-@click.option("--replace", is_flag=True, help="Empty STORE first if it has other settings.")
+@click.option(
+    "--redo",
+    multiple=True,
+    metavar="ID|PATH",
+    help="Extract a clip, video or folder of videos again. Repeatable.",
+)
+@click.option("--replace", is_flag=True, help="Take no setting from STORE; empty it if it differs.")
 def extract(source: Path, store: str, place: Place, **options: Any) -> None:
     """Turn clips into features in a Zarr store.
 
-    A rerun extracts only the clips that are new, changed or unfinished. A bad video is named,
-    the rest are finished, and the exit status is 1.
+    A rerun extracts only the clips that are new, changed or unfinished, and takes the store's own
+    settings for all that is not given. A bad video is named, the rest are finished, and the exit
+    status is 1.
 
     \b
     Example:
@@ -50,7 +64,8 @@ def extract(source: Path, store: str, place: Place, **options: Any) -> None:
     from extract.settings import FeatureSettings
 
     running = {
-        name: options.pop(name) for name in ("batch_size", "cores", "stall_seconds", "replace")
+        name: options.pop(name)
+        for name in ("batch_size", "cores", "stall_seconds", "redo", "replace")
     }
     with ExitStack() as stack:
         if place.is_cluster:

@@ -30,6 +30,24 @@ def init(folder: Path, **options: Any) -> None:
     click.echo(f"Wrote {folder}. Look over its params.yaml, then run `dvc repro` there.", err=True)
 
 
+@click.command()
+@click.argument("params", type=EXISTING)
+@click.argument("out", type=click.Path(file_okay=False, path_type=Path))
+@click.option("--manifest", "name", help="One of the `manifests` of a data set's project.")
+def inputs(params: Path, out: Path, name: str | None) -> None:
+    """Write a DVC project's manifest and the hashes of all its inputs.
+
+    It is the first stage of a project from `longact init`, by which DVC sees what has changed.
+
+    \b
+    Example:
+      longact inputs params.yaml manifest
+    """
+    from pipeline.project.inputs import write_inputs
+
+    click.echo(f"{out}: {write_inputs(params, out, name)} clips", err=True)
+
+
 @click.command("list")
 def list_() -> None:
     """Show the backbones and heads, with each head's settings.

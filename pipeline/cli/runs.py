@@ -18,6 +18,8 @@ from pipeline.cli.common import (
     source_argument,
 )
 
+LEVEL = click.IntRange(0, 5)
+
 
 @click.command()
 @source_argument
@@ -85,8 +87,13 @@ def evaluate(as_json: bool, **options: Any) -> None:
 @click.argument("out", type=FILE)
 @click.option("--challenge", required=True, type=click.Choice(["epic55", "epic100", "charades"]))
 @click.option("--store", help="The features.  [default: the run's store]")
+@click.option("--sls-pt", type=LEVEL, help="EPIC-100's pre-training level.  [default: by backbone]")
+@click.option("--sls-tl", type=LEVEL, help="Its level of training labels.  [default: 3]")
+@click.option("--sls-td", type=LEVEL, help="Its level of training data.  [default: 3]")
 @device_option
-def submission(run: Path, out: Path, challenge: str, store: str | None, device: str) -> None:
+def submission(
+    run: Path, out: Path, challenge: str, store: str | None, device: str, **levels: int | None
+) -> None:
     """Write a run's test scores in a benchmark's official form.
 
     \b
@@ -99,5 +106,6 @@ def submission(run: Path, out: Path, challenge: str, store: str | None, device: 
 
     opened = Run(run)
     evaluation = assess(opened, store=store, device=device)
-    write_submission(challenge, evaluation, opened.spec, out)
+    given = {name: level for name, level in levels.items() if level is not None}
+    write_submission(challenge, evaluation, opened.spec, out, given)
     click.echo(f"{out}: {len(evaluation.entries)} clips", err=True)

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from pipeline.cli.common import ANY_PATH, FOLDER, POOLINGS, json_option, show
+from pipeline.cli.common import ANY_PATH, EXISTING, FOLDER, POOLINGS, json_option, show
 from stores.errors import LongactError, listing
 
 LAYOUTS = click.Choice(["TxC", "CxT"])
@@ -53,13 +53,34 @@ def verify(store: str) -> None:
 
 
 @click.command()
+@click.argument("sources", metavar="MANIFEST|FOLDER...", nargs=-1, required=True, type=EXISTING)
+@click.argument("store")
+@click.option("--dry-run", is_flag=True, help="Only list what would be removed.")
+def prune(sources: tuple[Path, ...], store: str, dry_run: bool) -> None:
+    """Remove the clips that none of the manifests or folders lists.
+
+    Name every manifest that shares the store. The removed ids go to standard output.
+
+    \b
+    Example:
+      longact prune videos features.zarr
+    """
+    from stores.pruning import prune
+
+    removed = prune(sources, store, dry_run=dry_run)
+    for id_ in removed:
+        click.echo(id_)
+    click.echo(f"{store}: {len(removed)} clips {'would be ' * dry_run}removed", err=True)
+
+
+@click.command()
 @click.argument("where", metavar="STORE")
 @click.argument("folder", metavar="DIR", type=ANY_PATH)
 @click.option(
     "--layout",
     default="TxC",
     type=LAYOUTS,
-    help="TxC for ActionFormer and OpenTAD, CxT for MS-TCN.",
+    help="TxC for ActionFormer and OpenTAD; CxT, with a column for each frame, for MS-TCN.",
 )
 @click.option("--pooling", type=POOLINGS, help="Over space.  [default: the store's]")
 def export(folder: Path, **options: Any) -> None:
@@ -78,9 +99,8 @@ def export(folder: Path, **options: Any) -> None:
 @click.argument("folder", metavar="DIR", type=FOLDER)
 @click.argument("where", metavar="STORE")
 @click.option("--layout", type=LAYOUTS, help="[default: told from the shapes]")
-@click.option(
-    "--step-seconds", default=1.0, type=click.FloatRange(1e-6, 1e6), help="Between positions."
-)
+@click.option("--step-seconds", type=float, help="Between positions.  [default: 1]")
+@click.option("--source", metavar="NAME", help="What made them; imports of one name are alike.")
 @click.option("--replace", "replace_store", is_flag=True, help="Empty STORE first if it differs.")
 def import_(where: str, **options: Any) -> None:
     """Make a store from .npy files, to train without videos.

@@ -1,7 +1,7 @@
 """Stage one on a cluster. Workers write their rows; only the outcomes come back."""
 
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
 
@@ -10,14 +10,14 @@ from distributed import KilledWorker
 
 from extract.embedding import Embedder
 from extract.settings import FeatureSettings
-from extract.work import Report, Work, provenance
+from extract.work import Outcome, Report, Work, provenance
 from pipeline.cluster.place import Place
 from pipeline.cluster.pool import Pool, task_share
 from stores.clips import Clip, by_video
 from stores.errors import LongactError, VideoError, differences, listing
+from stores.planning import Slot
 from stores.spec import FeatureSpec
 from stores.store import FeatureStore
-from stores.writer import Slot
 
 # About ten seconds of a core's work: starting a task costs little beside it, and losing one too.
 FRAMES_PER_CORE = 1024
@@ -33,8 +33,8 @@ class ClusterExtraction:
         self._pool = pool
         self._cores = 1
 
-    def survey(self, work: Work, slots: Mapping[Clip, Slot]) -> list[dict[str, str]]:
-        videos = list(dict.fromkeys(clip.video for clip in slots))
+    def survey(self, work: Work, clips: Iterable[Clip]) -> list[dict[str, str]]:
+        videos = list(dict.fromkeys(clip.video for clip in clips))
         some = videos[:: -(-len(videos) // VIDEOS_SURVEYED)]
         answers = self._pool.on_each_worker(partial(_survey, self._pool.place, work, some))
         if problems := [f"{worker}: {a}" for worker, a in answers.items() if isinstance(a, str)]:
@@ -78,9 +78,9 @@ def _survey(place: Place, work: Work, videos: Sequence[Path]) -> tuple[int, dict
         return str(error)
 
 
-def _extract(place: Place, work: Work, slots: dict[Clip, Slot]) -> dict[Clip, VideoError | None]:
+def _extract(place: Place, work: Work, slots: dict[Clip, Slot]) -> dict[Clip, Outcome]:
     device, cores = task_share(place)
-    outcomes: dict[Clip, VideoError | None] = {}
+    outcomes: dict[Clip, Outcome] = {}
     work.do(slots, _embedder(work, device), cores, outcomes.update)
     return outcomes
 

@@ -10,7 +10,7 @@ from pipeline.datasets.source import Source
 from stores.classes import ClassList, action_name
 from stores.errors import TableError
 from stores.manifest import Entry, Manifest
-from stores.manifest.table import parse_seconds
+from stores.manifest.times import parse_seconds
 from stores.tables import Row
 
 TRAIN_55 = "EPIC_train_action_labels.csv"
@@ -18,7 +18,6 @@ TRAIN_55 = "EPIC_train_action_labels.csv"
 # and every tenth video of the others for the seen ones.
 UNSEEN_PARTICIPANTS_55 = ("P26", "P27", "P28", "P29", "P30", "P31")
 SEEN_EVERY = 10
-FRAMES_FPS = 60
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,9 @@ class _Edition:
             if stop <= start:
                 raise ValueError("stop is not after start")
             video = row["video_id"]
-            clip = self.source.clip(row[self.id_column], f"{video}.MP4", FRAMES_FPS, start, stop)
+            clip = self.source.clip(
+                row[self.id_column], f"{video}.MP4", _frames_fps(video), start, stop
+            )
             entry = Entry(clip, split=split, group=video)
             if not labels:
                 return entry
@@ -126,7 +127,7 @@ def videos_55(source: Source) -> Manifest:
             labels = tuple(noun for noun in nouns if noun in present[video])
             split = "train" if place < len(videos) * 4 // 5 else "test"
             entries.append(
-                Entry(source.clip(video, f"{video}.MP4", FRAMES_FPS), labels, split=split)
+                Entry(source.clip(video, f"{video}.MP4", _frames_fps(video)), labels, split=split)
             )
     classes = ClassList({"label": dict.fromkeys(nouns, "")})
     return Manifest(source.annotations, entries, "multi-label", classes)
@@ -150,6 +151,11 @@ def _keys(source: Source, table: str, id_column: str, key_column: str) -> list[s
     if [number for number, _ in rows] != list(range(len(rows))):
         raise TableError(f"{source.file(table)}: its class ids do not run from 0 without a gap")
     return [key for _, key in rows]
+
+
+def _frames_fps(video: str) -> int:
+    """Of the official frames: 50 for EPIC-100's extension, which is numbered from 101, else 60."""
+    return 50 if re.fullmatch(r"P\d+_\d{3}", video) else 60
 
 
 def _participant(video: str) -> str:

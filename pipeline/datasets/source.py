@@ -1,5 +1,6 @@
 """Where a data set lies on the user's disk, however its archives were unpacked."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,10 +9,14 @@ from typing import TypeVar
 
 from stores.clips import Clip
 from stores.errors import TableError
+from stores.files import absolute_keeping_link
 from stores.manifest.folder import find_videos, visible_files
 from stores.tables import Row, read_table, refuse
 
 T = TypeVar("T")
+
+# Folders that are named for a video, but hold other pictures than all of its frames.
+_NOT_THE_FRAMES = re.compile(r"(^|/)(object_detection_images|flow(_frames)?|masks|\w+_flow)/")
 
 
 @dataclass(frozen=True)
@@ -62,11 +67,13 @@ class Source:
 
     @cached_property
     def _root(self) -> Path:
-        return self.videos.resolve()
+        return absolute_keeping_link(self.videos)
 
     @cached_property
     def _videos_by_stem(self) -> dict[str, list[Path]]:
+        """A video itself comes before a folder of its frames."""
         by_stem: dict[str, list[Path]] = {}
-        for path in find_videos(self._root)[0]:
-            by_stem.setdefault(path.stem, []).append(path)
+        for path in sorted(find_videos(self._root)[0], key=Path.is_dir):
+            if not _NOT_THE_FRAMES.search(path.relative_to(self._root).as_posix()):
+                by_stem.setdefault(path.stem, []).append(path)
         return by_stem

@@ -1,6 +1,7 @@
 """The files that the benchmarks' evaluation servers and scripts take."""
 
 import json
+import logging
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,21 +12,37 @@ from numpy.typing import NDArray
 
 from heads.evaluation import Evaluation
 from heads.tasks import Task
-from stores.errors import RunError
-from stores.files import replacing
+from stores.errors import RunError, SettingsError
+from stores.files import replacing, require_ours
 from stores.spec import FeatureSpec
 
 ACTIONS_KEPT = 100
+# A line of 157 scores, or a zip file that starts with one of the challenges' files.
+SIGNATURE = rb"\w+( [\d.e-]+){157}\n|PK\x03\x04.{26}(seen|test)\.json"
+
+log = logging.getLogger("longact")
 
 
-def write_submission(challenge: str, evaluation: Evaluation, spec: FeatureSpec, path: Path) -> None:
+def write_submission(
+    challenge: str,
+    evaluation: Evaluation,
+    spec: FeatureSpec,
+    path: Path,
+    supervision: Mapping[str, int] | None = None,
+) -> None:
+    """`supervision` has any of EPIC-100's levels: sls_pt, sls_tl and sls_td."""
+    if supervision and challenge != "epic100":
+        raise SettingsError("only epic100 has supervision levels")
+    if skipped := evaluation.metrics.get("skipped_clips"):
+        raise RunError(f"a submission needs every test clip, and the store lacks {skipped}")
+    require_ours(path, "a submission", SIGNATURE)
     with replacing(path) as partial:
         if challenge == "charades":
             _charades(evaluation, partial)
         elif challenge == "epic55":
             _epic55(evaluation, partial)
         else:
-            _epic100(evaluation, spec, partial)
+            _epic100(evaluation, spec, supervision or {}, partial)
 
 
 def _charades(evaluation: Evaluation, path: Path) -> None:
@@ -56,11 +73,17 @@ def _epic55(evaluation: Evaluation, path: Path) -> None:
     _zip(path, {"version": "0.1"}, files)
 
 
-def _epic100(evaluation: Evaluation, spec: FeatureSpec, path: Path) -> None:
+def _epic100(
+    evaluation: Evaluation, spec: FeatureSpec, given: Mapping[str, int], path: Path
+) -> None:
     _require_classes(evaluation.task, "epic100", {"verb": 97, "noun": 300})
     saw_video = spec.burst_frames > 1 and not spec.backbone.endswith("imagenet")
     # Supervision levels: public images or also video; start and stop times; the training split.
-    levels = {"sls_pt": 2 if saw_video else 1, "sls_tl": 3, "sls_td": 3}
+    levels = {"sls_pt": 2 if saw_video else 1, "sls_tl": 3, "sls_td": 3, **given}
+    for name in sorted(levels.keys() - given.keys()):
+        log.warning(
+            "Declaring %s as %d; set it with --%s", name, levels[name], name.replace("_", "-")
+        )
     _zip(path, {"version": "0.2", **levels}, {"test.json": _verbs_and_nouns(evaluation)})
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from pipeline.experiments.published import published
 from stores.errors import RunError
-from stores.files import write_json
+from stores.files import require_ours, write_json
 from stores.tables import write_table
 
 RECORD = "sweep.json"
@@ -79,6 +79,10 @@ def fractions(metrics: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[st
             yield prefix + name, value
 
 
+def require_free(folder: Path) -> None:
+    require_ours(folder / RECORD, "a sweep's record", rb'\{\s*"runs": \[')
+
+
 def save_results(folder: Path, results: Sequence[Result], runs: Sequence[Path]) -> None:
     write_json(
         folder / RECORD, {"runs": list(map(str, runs)), "results": list(map(asdict, results))}
@@ -91,6 +95,9 @@ def gather_tables(folder: Path, out: Path | None = None) -> str:
     sweeps = {sweep.resolve().name: load_sweep(sweep)[0] for sweep in found}
     tables = "\n\n".join(f"## {plain(name)}\n\n{as_markdown(r)}" for name, r in sweeps.items())
     if out is not None:
+        require_ours(out / "metrics.json", "a table", rb'\{\s*"[^\n]*": \{\s*"mean"')
+        require_ours(out / "results.csv", "a table", rb"experiment,backbone,variant,")
+        require_ours(out / "tables.md", "a table", rb"## [^\n]*\n\n\| backbone +\| head")
         named = {
             f"{name} {r.variant} {r.order} {r.metric}": r
             for name, rs in sweeps.items()

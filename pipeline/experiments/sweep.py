@@ -16,15 +16,15 @@ from tqdm import tqdm
 from heads.evaluation import evaluate
 from heads.metrics import Metrics
 from heads.recipe import Order
-from heads.training import choose_recipe, train
+from heads.training import choose_recipe, match_features, train
 from pipeline.cluster.place import Place
 from pipeline.experiments.folds import grouped_folds
-from pipeline.experiments.results import Outcome, Result, save_results, summarise
-from stores.errors import LongactError, SettingsError
+from pipeline.experiments.results import Outcome, Result, require_free, save_results, summarise
+from stores.errors import LongactError, SettingsError, require_within
 from stores.location import Location, Where
-from stores.manifest import Manifest, read_manifest
-from stores.store import FeatureStore
+from stores.manifest import Manifest
 
+MOST_SEEDS = 1000
 # torch has one random generator for a process, which a worker's threads must not share.
 _SEEDED = threading.Lock()
 
@@ -68,14 +68,17 @@ def sweep(
     replace: bool = False,
     progress: bool = True,
 ) -> list[Result]:
-    """Runs that `out` already holds are reused. A head is NAME or NAME:PRESET.
+    """Runs that `out` already holds from the same code are reused. A head is NAME or NAME:PRESET.
 
     `folds` cross-validates over all labelled clips, whatever their splits. `paper` names the data
     set whose published figures go beside the results.
     """
     place, folder = place or Place(), Path(out).absolute()
+    require_within("seeds", seeds, 1, MOST_SEEDS)
+    require_free(folder)
     variants = list(_variants(heads, settings or {}, vary or {}))
-    manifest, features = read_manifest(source), FeatureStore(store)
+    manifest, selection = match_features(source, store)
+    features = selection.store
     manifests = dict(enumerate(grouped_folds(manifest, folds))) if folds else {None: manifest}
     trials = [
         _Trial(variant, seed, *fold)

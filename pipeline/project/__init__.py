@@ -1,6 +1,8 @@
 """`longact init`: a ready DVC project, for a user's own videos or for a paper's experiments."""
 
+import logging
 import os
+import shlex
 import subprocess
 import sys
 from importlib.resources import files
@@ -12,11 +14,14 @@ import yaml
 from stores.errors import LongactError, SettingsError
 
 IGNORED = ("/videos", "/annotations", "/dvc_plots/", ".*.lock")
+COMMITTED = (".dvc", ".dvcignore", ".gitignore", "dvc.yaml", "params.yaml")
 DVC_SETTINGS = {
     "core.analytics": "false",
     "core.check_update": "false",
     "parsing.list": "append",  # a list in params.yaml repeats its option
 }
+
+log = logging.getLogger("longact")
 
 
 def create_project(
@@ -40,12 +45,16 @@ def create_project(
     for name, target in links.items():
         if target is not None and folder.resolve().is_relative_to(target):
             raise SettingsError(f"{folder} lies inside the {name}; choose a folder beside them")
-    for name in ("dvc.yaml", "params.yaml", *links):
+    # DVC deletes or overwrites whatever lies where a stage's output goes.
+    for name in ("dvc.yaml", "params.yaml", "dvc.lock", *links, *_outputs(pipeline)):
         if os.path.lexists(folder / name):
-            raise LongactError(f"{folder / name}: already exists")
+            raise LongactError(
+                f"{folder / name}: already exists, and the project needs that name; "
+                "move it, or choose another folder"
+            )
 
     folder.mkdir(parents=True, exist_ok=True)
-    if not (folder / ".git").exists():
+    if is_new := not (folder / ".git").exists():
         _run(folder, "git", "init", "--quiet")
     dvc = (sys.executable, "-P", "-m", "dvc")
     if not (folder / ".dvc").exists():
@@ -65,6 +74,28 @@ def create_project(
             (folder / name).mkdir(exist_ok=True)
     (folder / "params.yaml").write_text(params, encoding="utf-8")
     (folder / "dvc.yaml").write_text(pipeline, encoding="utf-8")
+    _commit(folder, is_new)
+
+
+def _outputs(pipeline: str) -> set[str]:
+    """The files and folders, at the top of a project, that its stages write into."""
+    stages = (stage.get("do", stage) for stage in yaml.safe_load(pipeline)["stages"].values())
+    outs = (out for stage in stages for out in stage["outs"] + stage.get("metrics", []))
+    return {(out if isinstance(out, str) else min(out)).partition("/")[0] for out in outs}
+
+
+def _commit(folder: Path, is_new: bool) -> None:
+    """`dvc exp run` starts from a commit. A repository that was there already is left alone."""
+    steps = [("git", "add", *COMMITTED), ("git", "commit", "-m", "Start a longact project")]
+    advice = " && ".join(map(shlex.join, steps))
+    if is_new:
+        try:
+            for step in [("git", "config", "user.name"), ("git", "config", "user.email"), *steps]:
+                _run(folder, *step)
+            return
+        except LongactError:
+            advice = f"git config user.name NAME && git config user.email ADDRESS && {advice}"
+    log.warning("`dvc exp run` needs a commit. Before you use it, run in %s:\n  %s", folder, advice)
 
 
 def _templates(dataset: str | None, features: dict[str, Any]) -> tuple[str, str]:

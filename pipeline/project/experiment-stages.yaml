@@ -1,11 +1,14 @@
 # params.yaml lists the experiments. Stores and sweeps persist, so an interrupted stage resumes.
 stages:
+  # It runs every time, and hashes what DVC cannot watch: the videos, wherever they are, the
+  # weights, the rules and longact's code. Unchanged files are not read again.
   manifest:
     foreach: ${manifests}
     do:
-      cmd: longact manifest annotations manifests/${key}/clips.csv --videos videos ${item}
-      deps: [annotations, videos]
-      outs: ["manifests/${key}"]
+      cmd: longact inputs params.yaml manifests/${key} --manifest ${key}
+      always_changed: true
+      outs:
+        - manifests/${key}: {persist: true}
 
   extract:
     foreach: ${features}
@@ -13,7 +16,7 @@ stages:
       cmd: >-
         longact extract manifests/${dataset}/clips.csv features/${key}.zarr ${item}
         --place params.yaml --replace
-      deps: ["manifests/${dataset}", videos]
+      deps: ["manifests/${dataset}/clips.csv", "manifests/${dataset}/extract.json"]
       outs:
         - features/${key}.zarr: {persist: true}
 
@@ -42,12 +45,15 @@ stages:
     do:
       cmd: longact report experiments/${item} --out reports/${item}/report.html
       deps: ["experiments/${item}"]
-      outs: ["reports/${item}"]
+      outs:
+        - reports/${item}: {persist: true}
 
   submission:
     foreach: ${submissions}
     do:
-      cmd: longact submission experiments/${item} submissions/${key} --challenge ${dataset}
+      cmd: >-
+        longact submission experiments/${item} submissions/${key} --challenge ${dataset}
+        ${supervision}
       deps: ["experiments/${item}"]
       outs: ["submissions/${key}"]
 

@@ -1,13 +1,16 @@
 # The store and the run persist between attempts, so that only what has changed is redone.
 stages:
+  # It runs every time, and hashes what DVC cannot watch: the videos, wherever they are, the class
+  # list, the weights, the rules and longact's code. Unchanged files are not read again.
   manifest:
-    cmd: longact manifest "${source}" manifest/clips.csv
-    deps: ["${source}"]
-    outs: [manifest]
+    cmd: longact inputs params.yaml manifest
+    always_changed: true
+    outs:
+      - manifest: {persist: true}
 
   extract:
     cmd: longact extract manifest/clips.csv features.zarr ${extract} --place params.yaml --replace
-    deps: [manifest, videos]
+    deps: [manifest/clips.csv, manifest/extract.json]
     outs:
       - features.zarr: {persist: true}
 
@@ -27,7 +30,8 @@ stages:
   report:
     cmd: longact report run --out report/report.html
     deps: [run, features.zarr]
-    outs: [report]
+    outs:
+      - report: {persist: true}
 
 plots:
   - run/history.csv:

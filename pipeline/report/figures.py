@@ -66,7 +66,7 @@ def to_svg(figure: Figure) -> bytes:
         buffer,
         format="svg",
         bbox_inches="tight",
-        metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]),
+        metadata=dict.fromkeys(["Date", "Format", "Type"]) | {"Creator": "longact"},
     )
     return buffer.getvalue()
 

@@ -63,7 +63,7 @@ def from_features(subject: Subject, head: NodeHead) -> Iterator[Exhibit]:
             by_class.setdefault(name, []).append(entry)
     largest = sorted(sorted(by_class, key=lambda name: -len(by_class[name]))[:MOST_CLASSES])
     entries = list(dict.fromkeys(e for name in largest for e in by_class[name][:CLIPS_A_CLASS]))
-    seen = evaluation_draws(subject.store.row_shape[0], head.segments, 1, "natural", "")[0]
+    seen = evaluation_draws(subject.selection.row_shape[0], head.segments, 1, "natural", "")[0]
     attention, summaries = [], {}
     for entry, features in zip(entries, subject.features(entries), strict=True):
         with torch.inference_mode():

@@ -154,7 +154,7 @@ def worst_mistakes(subject: Subject) -> Iterator[Exhibit]:
     distance = np.abs(scores - truth).sum(axis=1)
     worst = sorted(range(len(entries)), key=lambda row: (not wrong[row], -distance[row]))
     worst = worst[: min(MISTAKES, sum(wrong)) or 3]
-    places = spread_out(subject.store.row_shape[0], 8)
+    places = spread_out(subject.selection.row_shape[0], 8)
     pictures = subject.thumbnails([(entries[row], place) for row in worst for place in places])
     figure, rows = panels(len(worst), 1, 1.42 * len(worst))
     for number, (row, (axes,)) in enumerate(zip(worst, rows, strict=True)):

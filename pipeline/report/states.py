@@ -33,7 +33,7 @@ def from_features(subject: Subject, head: StateHead) -> Iterator[Exhibit]:
     embedded = {
         v: torch.cat([head.embed(x) for x in subject.features(e)]) for v, e in examples.items()
     }
-    seen = evaluation_draws(subject.store.row_shape[0], head.segments, 1, "natural", "")[0]
+    seen = evaluation_draws(subject.selection.row_shape[0], head.segments, 1, "natural", "")[0]
     yield _curves(head, {verb: (examples[verb], embedded[verb]) for verb in verbs[:CURVED_VERBS]})
     matrices = torch.stack(
         [head.classify(x[:, seen])["transition"].mean(0) for x in embedded.values()]

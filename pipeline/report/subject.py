@@ -17,12 +17,14 @@ from heads.evaluation import Evaluation, assess
 from heads.feed import Feed, fit_length
 from heads.recipe import Order
 from heads.run import Run
+from heads.run_data import own_features
 from pipeline.experiments.results import fractions
-from stores.clips import Clip, fingerprints
+from stores.clips import Clip
 from stores.errors import VideoError
+from stores.fingerprints import fingerprints
 from stores.manifest import Entry
+from stores.selection import Selection
 from stores.spec import FeatureSpec
-from stores.store import FeatureStore
 
 MAIN_SCORES = ("accuracy", "balanced_accuracy", "map", "verb.top1", "noun.top1", "action.top1")
 THUMBNAIL_SIDE = 112
@@ -45,8 +47,10 @@ class Subject:
         return self.run.load_head().requires_grad_(False)
 
     @cached_property
-    def store(self) -> FeatureStore:
-        return self.run.open_store()
+    def selection(self) -> Selection:
+        """The features of the split that is shown."""
+        run = self.run
+        return own_features(run, run.open_store(), run.manifest.split(self.split))[0]
 
     def evaluation(self, order: Order = "natural") -> Evaluation:
         """Of the labelled clips alone."""
@@ -66,11 +70,13 @@ class Subject:
     def features(self, entries: Sequence[Entry]) -> Iterator[Tensor]:
         """Each entry's stored positions as the head takes them, in a batch of one."""
         ids = [entry.clip.id for entry in entries]
-        return (clip[None].float() for clip in Feed(self.store, self.head.reduce, 0).stream(ids, 4))
+        return (
+            clip[None].float() for clip in Feed(self.selection, self.head.reduce, 0).stream(ids, 4)
+        )
 
     def times(self, entry: Entry) -> NDArray[np.float64]:
-        stored = torch.from_numpy(self.store.times(entry.clip.id))
-        return fit_length(stored, self.store.row_shape[0]).numpy()
+        stored = torch.from_numpy(self.selection.times(entry.clip.id))
+        return fit_length(stored, self.selection.row_shape[0]).numpy()
 
     def thumbnails(self, wanted: Sequence[tuple[Entry, int]]) -> list[NDArray[np.uint8]]:
         """The first frame at each (entry, stored position), cropped as the backbone saw it."""
@@ -78,18 +84,17 @@ class Subject:
         short_side = spec.short_side and round(spec.short_side * THUMBNAIL_SIDE / spec.size)
         spec = replace(spec, segments=1, burst_frames=1, stride=None, fps=None, fast=False)
         spec = replace(spec, size=THUMBNAIL_SIDE, short_side=short_side, interpolation="bilinear")
+        clips = [replace(e.clip, video=self.run.locate(e.clip.video)) for e, _ in wanted]
+        times = [self.times(entry)[place] for entry, place in wanted]
         moments = [
-            replace(
-                entry.clip,
-                start_seconds=(time := self.times(entry)[place]),
-                stop_seconds=time + 0.002,
-            )
-            for entry, place in wanted
+            replace(clip, start_seconds=time, stop_seconds=time + 0.002)
+            for clip, time in zip(clips, times, strict=True)
         ]
-        clips = [entry.clip for entry, _ in wanted]
-        stored = [self.store.ledger.fingerprint(clip.id) for clip in clips]
+        matches = self.selection.store.ledger.matches(clips, fingerprints(clips))
         unchanged = [
-            m for m, a, b in zip(moments, fingerprints(clips), stored, strict=True) if a == b
+            moment
+            for moment, clip in zip(moments, clips, strict=True)
+            if self.selection.stored[clip.id] in matches.get(clip, [])
         ]
         found = _decode(list(dict.fromkeys(unchanged)), spec)
         if set(moments) - found.keys() and MOVED not in self.notes:

@@ -31,5 +31,5 @@ def read_manifest(source: str | PathLike[str]) -> Manifest:
 def read_clips(source: str | PathLike[str]) -> list[Clip]:
     """The clips alone: stage one has no use for labels and splits, right or wrong."""
     path = Path(source)
-    manifest = read_folder(path) if path.is_dir() else read_csv(path, with_labels=False)
+    manifest = (read_folder if path.is_dir() else read_csv)(path, with_labels=False)
     return [entry.clip for entry in manifest.entries]

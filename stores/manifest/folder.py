@@ -1,14 +1,18 @@
-"""A folder of videos as a manifest: its sub-folders, if any, are the labels."""
+"""A folder of videos as a manifest: its sub-folders, if any, are the labels and splits."""
 
 import logging
 import os
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from stores.classes import read_class_list
 from stores.clips import Clip
 from stores.errors import TableError, listing
+from stores.files import absolute_keeping_link
 from stores.frame_folders import numbered_frames
-from stores.manifest.model import Entry, Manifest
+from stores.manifest.model import Entry, Manifest, names_splits, split_named
+from stores.tables import printable, refuse
 
 VIDEO_SUFFIXES = frozenset(
     {".3g2", ".3gp", ".asf", ".avi", ".divx", ".dv", ".f4v", ".flv", ".h264", ".h265", ".hevc"}
@@ -19,22 +23,42 @@ VIDEO_SUFFIXES = frozenset(
 log = logging.getLogger("longact")
 
 
-def read_folder(folder: Path) -> Manifest:
-    root = folder.resolve()
+def read_folder(folder: Path, with_labels: bool = True) -> Manifest:
+    root = absolute_keeping_link(folder)
     videos, others = ([root], []) if _holds_only_frames(root) else find_videos(root)
     if not videos:
         raise TableError(f"{folder}: holds no videos ({' '.join(sorted(VIDEO_SUFFIXES))})")
     if others:
         names = [_name(path, root) for path in others]
-        log.info(listing(f"{folder}: passing over files that are not named as videos:", names))
-    entries = []
-    for video in videos:
-        label, inside, _ = (name := _name(video, root)).partition("/")
-        # As a manifest's cells would read: trimmed, and with "|" kept for joining labels.
-        labels = (label.replace("|", "/").strip(),) if inside else ()
-        entries.append(Entry(Clip(name.strip(), video), labels))
+        log.info(listing(f"{folder}: passing over files that are not videos:", names))
+    # As a manifest's cells would read: trimmed, and with "|" kept for joining labels.
+    clips = [Clip(_name(video, root).strip(), video) for video in videos]
+    if twice := [id_ for id_, count in Counter(clip.id for clip in clips).items() if count > 1]:
+        raise TableError(listing(f"{folder}: several files read as each of these names:", twice))
+    if not with_labels:
+        return Manifest(folder, list(map(Entry, clips)), None)
+    above = [clip.id.split("/")[:-1] for clip in clips]
+    split_level = _split_level(above)
+    entries, strays = [], []
+    for clip, folders in zip(clips, above, strict=True):
+        split = ""
+        if split_level is not None:
+            split = "".join(split_named(name) or "" for name in folders[split_level:][:1])
+            strays += [] if split else [f"{clip.id}: is in no folder of train, val or test"]
+            del folders[split_level : split_level + 1]
+        labels = tuple(name.replace("|", "/").strip() for name in folders[:1])
+        entries.append(Entry(clip, labels, split=split))
+    refuse(folder, strays)
     labelled = any(entry.labels for entry in entries)
-    return Manifest(folder, entries, "single-label" if labelled else None)
+    return Manifest(folder, entries, "single-label" if labelled else None, read_class_list(folder))
+
+
+def _split_level(above: Sequence[Sequence[str]]) -> int | None:
+    """The depth at which the folders above the videos are splits: train/tea, or tea/train."""
+    for level in (0, 1):
+        if names_splits([name for folders in above for name in folders[level:][:1]], alone=True):
+            return level
+    return None
 
 
 def find_videos(folder: Path) -> tuple[list[Path], list[Path]]:
@@ -77,4 +101,4 @@ def _holds_only_frames(folder: Path) -> bool:
 def _name(path: Path, root: Path) -> str:
     """Ids are text, and a file's name need not be."""
     name = os.fspath(path).removeprefix(os.fspath(root)).lstrip("/") or root.name
-    return os.fsencode(name).decode(errors="backslashreplace")
+    return printable(name)

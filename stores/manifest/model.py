@@ -1,15 +1,36 @@
 """What a manifest holds, whatever it was read from."""
 
-from dataclasses import dataclass, field
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 from stores.classes import ClassList
 from stores.clips import Clip
 
 SPLITS = ("train", "val", "test")
+_SPLIT_SPELLINGS = {
+    **{split: split for split in SPLITS},
+    **{"training": "train", "valid": "val", "validation": "val", "dev": "val", "testing": "test"},
+}
+# Annotators' neighbouring spans often share the frame at which they meet.
+TOUCHING_SECONDS = 0.05
 
 TaskKind = Literal["single-label", "multi-label", "verb-noun"]
+
+
+def split_named(text: str) -> str | None:
+    return _SPLIT_SPELLINGS.get(text.strip().lower())
+
+
+def names_splits(names: Collection[str], alone: bool) -> bool:
+    """Whether these folders or cells are splits. "train" beside "bus" is a class.
+
+    `alone` lets a single split count, where there is nothing else.
+    """
+    splits = set(map(split_named, set(names)))
+    return len(splits - {None}) > 1 or (alone and bool(splits) and None not in splits)
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +45,12 @@ class Entry:
     subset: str = ""
     group: str = ""
     line: int = field(default=0, compare=False)
+    content_hash: str = field(default="", compare=False)
+
+    @property
+    def content(self) -> str:
+        """Equal for clips of one video and, once their hashes are known, of its copies."""
+        return self.content_hash or str(self.clip.video)
 
     @property
     def where(self) -> str:
@@ -38,6 +65,14 @@ class Entry:
         return [(kind, name) for kind, names in named.items() for name in names]
 
 
+def shares_footage(first: Entry, second: Entry) -> bool:
+    """Whether they are one clip, or spans of the same content that do more than touch."""
+    one, other = first.clip, second.clip
+    stop = min(one.stop_seconds or math.inf, other.stop_seconds or math.inf)
+    shared = stop - max(one.start_seconds, other.start_seconds)
+    return first.content == second.content and (shared > TOUCHING_SECONDS or one.span == other.span)
+
+
 @dataclass(frozen=True)
 class Manifest:
     """`task` follows from the label columns, and is None without any."""
@@ -49,6 +84,15 @@ class Manifest:
 
     def split(self, name: str) -> list[Entry]:
         return [entry for entry in self.entries if entry.split == name]
+
+    def with_hashes(self, hashes: Mapping[str, str]) -> Self:
+        """`hashes` has those of the videos, by clip id. One holds for all the clips of a video."""
+        known = {e.clip.video: hashes[e.clip.id] for e in self.entries if e.clip.id in hashes}
+        entries = [
+            replace(e, content_hash=hashes.get(e.clip.id) or known.get(e.clip.video, ""))
+            for e in self.entries
+        ]
+        return replace(self, entries=entries)
 
     def is_labelled(self, entry: Entry) -> bool:
         # In a multi-label task, "none of these" is an answer.

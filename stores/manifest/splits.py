@@ -2,11 +2,13 @@
 
 import hashlib
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from stores.manifest.model import Entry, Manifest
+from scipy.cluster.hierarchy import DisjointSet
+
+from stores.manifest.model import Entry, Manifest, shares_footage
 
 HELD_OUT_SHARE = 0.2
 FEWEST_VIDEOS_TO_GROUP_BY = 5
@@ -60,14 +62,27 @@ def _count_classes(entries: Sequence[Entry]) -> Counter[tuple[str, str]]:
 
 
 def group_entries(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
-    """Clips that stay together: a named group, else a video, else spans that overlap."""
-    by_video = len({entry.clip.video for entry in entries}) >= FEWEST_VIDEOS_TO_GROUP_BY
-    groups = defaultdict(list)
-    name, video, reach = "", None, 0.0
-    for entry in sorted(entries, key=lambda entry: (entry.clip.video, entry.clip.start_seconds)):
-        clip = entry.clip
-        if clip.video != video or (not by_video and clip.start_seconds >= reach):
-            name, video, reach = f"clip {clip.id}", clip.video, 0.0
-        reach = max(reach, clip.stop_seconds or math.inf)
-        groups[f"group {entry.group}" if entry.group else name].append(entry)
+    """Clips that stay together: a named group, spans that overlap, and copies.
+
+    Given enough videos, a clip without a group also stays with the others of its video.
+    """
+    by_video = len({entry.content for entry in entries}) >= FEWEST_VIDEOS_TO_GROUP_BY
+    ordered = sorted(entries, key=lambda entry: (entry.clip.video, entry.clip.start_seconds))
+    together = DisjointSet(range(len(ordered)))
+    first_with: dict[tuple[str, str], int] = {}
+    furthest: dict[str, tuple[float, int]] = {}
+    for place, entry in sorted(enumerate(ordered), key=lambda item: item[1].clip.start_seconds):
+        if entry.group or by_video:
+            key = ("group", entry.group) if entry.group else ("video", entry.content)
+            together.merge(first_with.setdefault(key, place), place)
+        reach, other = furthest.get(entry.content, (0.0, place))
+        if shares_footage(ordered[other], entry):
+            together.merge(other, place)
+        if (stop := entry.clip.stop_seconds or math.inf) > reach:
+            furthest[entry.content] = stop, place
+    groups = {}
+    for places in sorted(map(sorted, together.subsets())):
+        members = [ordered[place] for place in places]
+        named = min((entry.group for entry in members if entry.group), default="")
+        groups[f"group {named}" if named else f"clip {members[0].clip.id}"] = members
     return groups

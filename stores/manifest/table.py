@@ -6,46 +6,45 @@ import re
 from collections.abc import Callable, Collection
 from os import PathLike
 from pathlib import Path
+from urllib.parse import quote, unquote_to_bytes
 
 from stores.classes import ClassList, read_class_list, write_class_list
 from stores.clips import Clip
 from stores.errors import TableError
-from stores.manifest.model import SPLITS, Entry, Manifest, TaskKind
-from stores.tables import Row, read_table, refuse, write_table
+from stores.files import require_ours
+from stores.manifest.columns import CLIP_COLUMNS, LABEL_COLUMNS, find_columns
+from stores.manifest.model import SPLITS, Entry, Manifest, TaskKind, split_named
+from stores.manifest.times import parse_seconds
+from stores.tables import Row, printable, read_table, refuse, write_table
 
-CLIP_COLUMNS = ("id", "start", "stop", "fps")
-LABEL_COLUMNS = ("label", "labels", "verb", "noun", "nouns", "split", "subset", "group")
-# Ignored like other extra columns, these would silently widen a span.
-LOOKALIKES = {
-    "start": ("begin", "start_time", "start time", "start_seconds", "start_timestamp"),
-    "stop": ("end", "end_time", "end time", "stop_time", "stop time", "stop_timestamp"),
-}
-SPLIT_SPELLINGS = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
-_TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d\d?)?)")
+URL_PREFIX = "file:"
+MOST_FPS = 1e6
+# What a cell would lose or change: line breaks, bytes that are not UTF-8, and so on.
+_UNFIT_FOR_A_CELL = re.compile(rf"[\r\n\\\udc80-\udcff]|^\s|\s$|^{URL_PREFIX}")
 
 
 def read_csv(path: Path, with_labels: bool = True) -> Manifest:
-    lookalikes = [name for names in LOOKALIKES.values() for name in names]
-    optional = [*CLIP_COLUMNS, *lookalikes, *(LABEL_COLUMNS if with_labels else ())]
-    table = read_table(path, ["video"], optional)
-    task = _task(path, table.columns)
-    problems = [
-        f"column '{name}' is not read; rename it to '{meant}', or to a name that is not like it"
-        for meant, names in LOOKALIKES.items()
-        for name in names
-        if name in table.columns and meant not in table.columns
-    ]
+    table = read_table(path, ["video"], CLIP_COLUMNS + LABEL_COLUMNS * with_labels)
+    columns, problems = find_columns(table, with_labels)
+    # Rows that are read by the wrong columns would each add a misleading problem.
+    refuse(path, problems if table.rows else ["lists no clips"])
+    task = _task(path, columns)
+    if blank := [row.line for row in table.rows if not row["video"]]:
+        more = f", nor do {len(blank) - 1} more" if blank[1:] else ""
+        problems.append(
+            f"line {blank[0]}: names no video{more}; repeat the name on each of its rows"
+        )
     folder = path.parent.resolve()
     entries: dict[str, Entry] = {}
-    for row in table.rows:
+    for row in (row for row in table.rows if row["video"]):
         try:
-            entry = _entry(row, folder)
+            entry = _entry(Row(row.line, {m: row[name] for m, name in columns.items()}), folder)
         except ValueError as error:
             problems.append(f"line {row.line}: {error}")
             continue
         if (first := entries.setdefault(entry.clip.id, entry)) is not entry:
             problems.append(f"line {row.line}: the id '{entry.clip.id}' repeats {first.where}")
-    refuse(path, problems if table.rows else ["lists no clips"])
+    refuse(path, problems)
     classes = read_class_list(path) if with_labels else ClassList()
     return Manifest(path, list(entries.values()), task, classes)
 
@@ -53,10 +52,13 @@ def read_csv(path: Path, with_labels: bool = True) -> Manifest:
 def write_manifest(manifest: Manifest, path: str | PathLike[str], replace: bool = False) -> None:
     """Write CSV with paths relative to it, and the class list beside it if there is one."""
     path = Path(path)
+    if path.suffix.lower() == ".xlsx":
+        raise TableError(f"{path}: manifests are written as CSV; name a .csv file")
+    require_ours(path, "a manifest", rb"(?i)[^\0]*\bvideo\b")
     folder = path.parent.resolve()
     cells: dict[str, Callable[[Entry], object]] = {
         "id": lambda entry: entry.clip.id,
-        "video": lambda entry: re.sub(r"^(?=\s)", "./", os.path.relpath(entry.clip.video, folder)),
+        "video": lambda entry: video_cell(os.path.relpath(entry.clip.video, folder)),
         "start": lambda entry: entry.clip.start_seconds if entry.clip.span else "",
         "stop": lambda entry: entry.clip.stop_seconds or "",
         "fps": lambda entry: entry.clip.fps or "",
@@ -74,20 +76,10 @@ def write_manifest(manifest: Manifest, path: str | PathLike[str], replace: bool 
     write_class_list(manifest.classes, path, replace)
 
 
-def parse_seconds(text: str) -> float:
-    """Seconds from `83.5`, `83,5`, `1:23.5` or `0:01:23.5`."""
-    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
-        raise ValueError(
-            f"the time '{text}' is ambiguous; write {text.replace(',', '.')} "
-            f"or {text.replace(',', '')}"
-        )
-    match = _TIME.fullmatch(text.replace(",", "."))
-    if match:
-        hours, minutes, seconds = (float(part or 0) for part in match.groups())
-        if not (match[2] and seconds >= 60) and not (match[1] and minutes >= 60):
-            # Rounded so that clock time and plain seconds give the very same number.
-            return round(hours * 3600 + minutes * 60 + seconds, 6)
-    raise ValueError(f"'{text}' is not a time; write seconds or h:mm:ss.ff")
+def video_cell(path: str | PathLike[str]) -> str:
+    """The path itself or, where a cell could not hold that, its percent-encoded form."""
+    text = os.fspath(path)
+    return URL_PREFIX + quote(os.fsencode(text)) if _UNFIT_FOR_A_CELL.search(text) else text
 
 
 def _task(path: Path, columns: Collection[str]) -> TaskKind | None:
@@ -106,8 +98,8 @@ def _task(path: Path, columns: Collection[str]) -> TaskKind | None:
 
 
 def _entry(row: Row, folder: Path) -> Entry:
-    split = SPLIT_SPELLINGS.get(row["split"].lower(), row["split"].lower())
-    if split and split not in SPLITS:
+    split = split_named(row["split"]) or ""
+    if row["split"] and not split:
         raise ValueError(f"split '{row['split']}' is none of {', '.join(SPLITS)}")
     for column in ("label", "verb", "noun"):
         if "|" in row[column]:
@@ -129,10 +121,12 @@ def _entry(row: Row, folder: Path) -> Entry:
 
 def _clip(row: Row, folder: Path) -> Clip:
     name = row["video"]
-    if not name or "\0" in name:
-        raise ValueError("names no video")
-    if "\\" in name and not (folder / name).exists():
+    if name.startswith(URL_PREFIX) and not os.path.lexists(folder / name):
+        name = os.fsdecode(unquote_to_bytes(name.removeprefix(URL_PREFIX)))
+    elif "\\" in name and not os.path.lexists(folder / name):
         name = name.replace("\\", "/")
+    if "\0" in name:
+        raise ValueError("names no video")
     start = parse_seconds(row["start"]) if row["start"] else 0.0
     stop = parse_seconds(row["stop"]) if row["stop"] else None
     if stop is not None and stop <= start:
@@ -140,13 +134,14 @@ def _clip(row: Row, folder: Path) -> Clip:
     video = Path(os.path.normpath(folder / name))
     span = Clip("", video, start, stop).span
     # A video file knows its own rate, whatever a spreadsheet says of it.
-    fps = _rate(row["fps"]) if row["fps"] and video.is_dir() else None
-    return Clip(row["id"] or posixpath.normpath(name) + span, video, start, stop, fps)
+    fps = _rate(row["fps"]) if row["fps"] and os.path.isdir(video) else None  # noqa: PTH112
+    return Clip(row["id"] or printable(posixpath.normpath(name)) + span, video, start, stop, fps)
 
 
 def _rate(text: str) -> float:
-    if not re.fullmatch(r"\d+([.,]\d+)?", text) or not (fps := float(text.replace(",", "."))):
-        raise ValueError(f"fps '{text}' is not a frame rate")
+    fps = float(text.replace(",", ".")) if re.fullmatch(r"\d+([.,]\d+)?", text) else 0
+    if not 1 / MOST_FPS <= fps <= MOST_FPS:
+        raise ValueError(f"fps '{text:.40}' is not a frame rate")
     return fps
 
 

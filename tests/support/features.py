@@ -15,11 +15,11 @@ def cosine(a, b):
     return a @ b / np.linalg.norm(a) / np.linalg.norm(b)
 
 
-def make_store(folder, features, name="features.zarr", **spec):
+def make_store(folder, features, name="features.zarr", salt="", **spec):
     """A store of `features` by id. Each id names a small file that stands in for its video."""
     clips = [Clip(id_, folder / id_) for id_ in features]
     for clip in clips:
-        clip.video.write_text(clip.id)
+        clip.video.write_text(clip.id + salt)
     segments, *map_shape = next(iter(features.values())).shape
     spec = spec_for(segments=segments, **spec)
     with open_writer(folder / name, spec, tuple(map_shape)) as writer:
@@ -42,7 +42,9 @@ def make_routines(folder, per_class=10, seed=0, **shape):
     rng = np.random.default_rng(seed)
     rows = [(f"{label}{take}.mp4", label) for label in ORDERS for take in range(per_class)]
     store = make_store(
-        folder, {v: event_features(ORDERS[label], rng, **shape) for v, label in rows}
+        folder,
+        {v: event_features(ORDERS[label], rng, **shape) for v, label in rows},
+        salt=str(seed or ""),
     )
     write_table(folder / "manifest.csv", ["video", "label"], rows)
     return folder / "manifest.csv", store

@@ -25,10 +25,9 @@ def written(store):
     """When each finished row's chunk was written."""
     if not finished(store):
         return {}
-    rows = FeatureStore(store).ledger.rows
     return {
-        id_: (store / f"features/c.{row}.0.0.0.0").stat().st_mtime_ns
-        for id_, (row,) in rows.items()
+        id_: (store / f"features/c.{clip.rows[0]}.0.0.0.0").stat().st_mtime_ns
+        for id_, clip in FeatureStore(store).ledger.clips.items()
     }
 
 

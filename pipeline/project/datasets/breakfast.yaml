@@ -40,6 +40,7 @@ experiments:
 
 reports: [activities-i3d, training-order]
 submissions: {}
+supervision: {}
 
 # Options of every `longact sweep`.
 sweeps:

@@ -22,6 +22,7 @@ experiments:
 reports: [i3d]
 submissions:
   charades.txt: i3d/videograph/seed0
+supervision: {}
 
 # Options of every `longact sweep`.
 sweeps:

@@ -17,6 +17,8 @@ experiments:
 reports: [states]
 submissions:
   epic100.zip: states/states/seed0
+# The levels that the submission declares: pre-training, training labels and training data.
+supervision: {sls-pt: 1, sls-tl: 3, sls-td: 3}
 
 # Options of every `longact sweep`.
 sweeps:

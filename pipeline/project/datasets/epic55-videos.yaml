@@ -20,6 +20,7 @@ experiments:
 
 reports: [heads]
 submissions: {}
+supervision: {}
 
 # Options of every `longact sweep`.
 sweeps:

@@ -17,6 +17,7 @@ experiments:
 reports: [states]
 submissions:
   epic55.zip: states/states/seed0
+supervision: {}
 
 # Options of every `longact sweep`.
 sweeps:

@@ -1,0 +1,171 @@
+"""From a store to a folder of .npy files."""
+
+import hashlib
+import logging
+import os
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, replace
+from os import PathLike
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stores.clips import Footage
+from stores.errors import SettingsError, StoreError, listing
+from stores.exchange.index import INDEX, Layout, nearest_bursts, read_index
+from stores.files import is_vacant, replacing, sha256_of, write_json
+from stores.fingerprints import content_hashes
+from stores.ledger import StoredClip
+from stores.location import Where
+from stores.manifest.folder import VIDEO_SUFFIXES
+from stores.spec import FeatureSpec, Pooling
+from stores.store import FeatureStore
+
+MOST_NAME_BYTES = 200
+# Each is held whole, and an hour at a fixed stride takes most of a gigabyte.
+EXPORTED_AT_ONCE = 4
+
+log = logging.getLogger("longact")
+
+
+def export_features(
+    where: Where,
+    folder: str | PathLike[str],
+    layout: Layout = "TxC",
+    pooling: Pooling | None = None,
+) -> int:
+    """Write float32 arrays with space pooled away, and an index with each position's time.
+
+    At a fixed stride, CxT has a column for each frame, as MS-TCN needs.
+    """
+    store, folder = FeatureStore(where), Path(folder)
+    if unfinished := sorted(store.ledger.ids - set(store.ids)):
+        # ActionFormer, for one, passes over a missing file without a word.
+        raise StoreError(
+            listing(f"{store.location} has unfinished clips; extract them:", unfinished)
+        )
+    spec = _pooled_spec(store, pooling)
+    stored = dict(zip(_file_names(store.ids), store.ledger.clips.values(), strict=True))
+    earlier = _earlier_files(folder, stored)
+    by_frame = layout == "CxT" and spec.varies_in_length
+    if layout == "CxT":
+        _note_limits_for_ms_tcn(store)
+    clips = {name: _describe(store, clip) for name, clip in stored.items()}
+    rates = {clip["fps"] for clip in clips.values()}
+    index = {
+        "layout": layout,
+        "column_for_each_frame": by_frame,
+        "stride": spec.stride,
+        "window": spec.burst_frames,
+        "fps": rates.pop() if len(rates) == 1 else None,
+        "spec": spec.as_dict(),
+        # The cells of a grid overlap, so their mean is not quite the mean of the whole map.
+        "spec_is_exact": spec.pooling == "max" or store.spec.grid in (None, 1),
+    }
+    # First, so that an interrupted export can be repeated and is never imported as whole.
+    write_json(folder / INDEX, {**index, "unfinished": True, "clips": earlier | clips})
+    for name in earlier.keys() - clips.keys():
+        (folder / name).unlink()
+
+    def write(name: str) -> None:
+        vectors = _pool_space(store.features_of(stored[name]), spec.pooling)
+        if by_frame:
+            sampling = len(vectors), spec.stride or 1, spec.burst_frames
+            vectors = vectors[nearest_bursts(clips[name]["frames"], *sampling)]
+        with replacing(folder / name) as partial, partial.open("wb") as file:
+            np.save(file, np.ascontiguousarray(vectors if layout == "TxC" else vectors.T))
+        clips[name]["sha256"] = sha256_of(folder / name)
+
+    with ThreadPoolExecutor(EXPORTED_AT_ONCE) as pool:
+        list(pool.map(write, clips))
+    write_json(folder / INDEX, {**index, "clips": clips})
+    return len(clips)
+
+
+def _pooled_spec(store: FeatureStore, pooling: Pooling | None) -> FeatureSpec:
+    spec = store.spec
+    if spec.grid is not None and pooling not in (None, spec.pooling):
+        raise SettingsError(
+            f"{store.location} is already {spec.pooling}-pooled, which cannot be undone; "
+            f"extract a new store with --pooling {pooling}"
+        )
+    if store.row_shape[1:3] == (1, 1):
+        return spec
+    return replace(spec, grid=1, pooling=pooling or spec.pooling)
+
+
+def _earlier_files(folder: Path, names: Collection[str]) -> dict[str, Any]:
+    """Those of an earlier export, which may be replaced. Any other file in the way is refused."""
+    listed: Mapping[str, Any] = read_index(folder).get("clips", {})
+    if not listed and not is_vacant(folder):
+        raise StoreError(f"{folder}: holds other files; choose a new folder")
+    present = {path.name for path in folder.glob("*.npy")}
+    earlier = {name: listed[name] for name in listed if name in present}
+    hashes = content_hashes([folder / name for name in earlier if "sha256" in earlier[name]])
+    problems = [
+        f"{path.name} has been edited"
+        for path, found in hashes.items()
+        if found != earlier[path.name]["sha256"]
+    ]
+    problems += [
+        f"{name} is not from an export"
+        for name in names
+        if name not in listed and os.path.lexists(folder / name)
+    ]
+    if problems:
+        raise StoreError(listing(f"{folder}: these would be lost; choose a new folder:", problems))
+    return {name: {} for name in earlier}
+
+
+def _describe(store: FeatureStore, clip: StoredClip) -> dict[str, Any]:
+    times, spec = store.times_of(clip), store.spec
+    described = {"id": clip.id, "fingerprint": clip.fingerprint, "fps": spec.fps}
+    footage = clip.details.footage
+    if footage is None and spec.stride:
+        # Without a record of the clip's length, it is taken to end with its last burst.
+        strides, seconds = (len(times) - 1) * spec.stride, float(times[-1] - times[0])
+        own_rate = round(strides / seconds, 3) if seconds else None
+        footage = Footage(strides + spec.burst_frames, spec.fps or own_rate)
+    return described | (asdict(footage) if footage else {}) | {"times": times.tolist()}
+
+
+def _note_limits_for_ms_tcn(store: FeatureStore) -> None:
+    stride = store.spec.stride
+    if stride is None:
+        log.warning("The columns are not frames. For MS-TCN, extract with --stride")
+    elif stride > 1 and not all(clip.details.footage for clip in store.ledger.clips.values()):
+        message = "Rows of format 1 do not record their frames: files may be up to %d columns short"
+        log.warning(message, stride - 1)
+
+
+def _pool_space(maps: NDArray[np.float16], pooling: Pooling) -> NDArray[np.float32]:
+    if pooling == "mean":
+        return maps.mean(axis=(1, 2), dtype=np.float32)
+    # NumPy is slow on float16. Its bits sort as integers do, but backwards among the negatives.
+    bits = maps.view(np.int16)
+    most = bits.max(axis=(1, 2))
+    return np.where(most >= 0, most, bits.min(axis=(1, 2))).view(np.float16).astype(np.float32)
+
+
+def _file_names(ids: Sequence[str]) -> list[str]:
+    """Flat, safe on any file system and without dots, which MS-TCN cuts names at."""
+    stems = []
+    for id_ in ids:
+        path = PurePosixPath(id_)
+        stem = id_.removesuffix(path.suffix) if path.suffix.lower() in VIDEO_SUFFIXES else id_
+        stems.append(
+            re.sub(r"[^\w@-]", "_", stem).encode()[:MOST_NAME_BYTES].decode(errors="ignore")
+        )
+    uses = Counter(stem.casefold() for stem in stems)
+    # No stem holds a "+", so a name made unique cannot meet another.
+    return [
+        f"{stem}.npy"
+        if uses[stem.casefold()] == 1
+        else f"{stem}+{hashlib.sha256(id_.encode()).hexdigest()[:12]}.npy"
+        for id_, stem in zip(ids, stems, strict=True)
+    ]

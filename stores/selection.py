@@ -1,0 +1,121 @@
+"""Finding the features of a manifest's clips in a store, by their content."""
+
+import math
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stores.clips import ROUNDING_SECONDS, STOP_OVERSHOOT_SECONDS, Clip
+from stores.fingerprints import fingerprints, split_fingerprint
+from stores.ledger import StoredClip
+from stores.store import FeatureStore
+
+CHANGED = "its video or span has changed since extraction"
+
+
+class FeatureSource(Protocol):
+    """What stage two reads."""
+
+    @property
+    def row_shape(self) -> tuple[int, ...]: ...
+
+    def features(self, clip_id: str) -> NDArray[np.float16]: ...
+
+
+@dataclass
+class Selection:
+    """The features of some clips under the clips' own ids, whatever the store calls them."""
+
+    store: FeatureStore
+    stored: dict[str, StoredClip] = field(default_factory=dict)
+    lacking: dict[str, str] = field(default_factory=dict)
+    """The clips without features, and why."""
+    contents: dict[str, str] = field(default_factory=dict)
+    """The hash of each stored clip's video."""
+    _positions: dict[str, slice] = field(default_factory=dict)
+
+    @property
+    def row_shape(self) -> tuple[int, ...]:
+        return self.store.row_shape
+
+    def features(self, clip_id: str) -> NDArray[np.float16]:
+        features = self.store.features_of(self.stored[clip_id])
+        return features[self._positions.get(clip_id, slice(None))]
+
+    def times(self, clip_id: str) -> NDArray[np.float64]:
+        return self.store.times_of(self.stored[clip_id])[self._positions.get(clip_id, slice(None))]
+
+    def add(self, clip: Clip, stored: StoredClip, fingerprint: str | None = None) -> None:
+        """A span of an imported recording is cut out of it by its times."""
+        content, stored_span = split_fingerprint(fingerprint or stored.fingerprint)
+        if clip.span and not stored_span:
+            if (positions := _positions_within(self.store.times_of(stored), clip)) is None:
+                self.lacking[clip.id] = f"the span {clip.span[1:]} s lies outside '{stored.id}'"
+                return
+            self._positions[clip.id] = positions
+        self.stored[clip.id], self.contents[clip.id] = stored, content
+
+
+def select(store: FeatureStore, clips: Sequence[Clip], folder: Path = Path()) -> Selection:
+    """Where a video is not at hand, its clip is looked for by its id.
+
+    `folder` is where the manifest lies, whose `video` cells may name imported clips.
+    """
+    selection, ledger = Selection(store), store.ledger
+    if store.spec.is_imported:
+        _select_imported(selection, clips, folder.resolve())
+        return selection
+    found = dict(zip(clips, fingerprints(clips), strict=True))
+    matches = ledger.matches(clips, found.values())
+    for clip, fingerprint in found.items():
+        named = ledger.named(clip.id)
+        if isinstance(fingerprint, str) and (alike := matches[clip]):
+            selection.add(clip, named if named and named in alike else alike[0], fingerprint)
+        elif named is None:
+            selection.lacking[clip.id] = _absence(ledger.failures, [clip.id])
+        elif clip in matches or split_fingerprint(named.fingerprint)[1] != clip.span:
+            selection.lacking[clip.id] = CHANGED
+        else:
+            selection.add(clip, named)
+    return selection
+
+
+def _select_imported(selection: Selection, clips: Iterable[Clip], folder: Path) -> None:
+    ledger = selection.store.ledger
+    for clip in clips:
+        video = os.path.relpath(clip.video, folder)
+        names = [clip.id, *([clip.id.removesuffix(clip.span), video] if clip.span else [])]
+        stored = next(filter(None, map(ledger.named, names)), None)
+        if stored is None:
+            selection.lacking[clip.id] = _absence(ledger.failures, names)
+            continue
+        span = split_fingerprint(stored.fingerprint)[1]
+        is_recording = Path(stored.id).stem == clip.video.stem or stored.id != clip.id
+        if span not in ("", clip.span):
+            selection.lacking[clip.id] = CHANGED
+        elif span != clip.span and not is_recording:
+            selection.lacking[clip.id] = (
+                f"it is unclear whether the features of '{stored.id}' are of this span or of all "
+                f"{video}. For the span, empty start and stop; for all, put '{stored.id}' in video"
+            )
+        else:
+            selection.add(clip, stored)
+
+
+def _absence(failures: Mapping[str, str], names: Iterable[str]) -> str:
+    return next((failures[name] for name in names if name in failures), "not extracted")
+
+
+def _positions_within(times: NDArray[np.float64], clip: Clip) -> slice | None:
+    """A span between two positions gets the earlier one, as a span between two frames does."""
+    end = 2 * times[-1] - times[-2] if len(times) > 1 else times[-1] + ROUNDING_SECONDS
+    if clip.start_seconds >= end or (clip.stop_seconds or 0) > end + STOP_OVERSHOOT_SECONDS:
+        return None
+    edges = [clip.start_seconds, clip.stop_seconds or math.inf]
+    first, last = np.searchsorted(times + ROUNDING_SECONDS, edges).tolist()
+    return slice(first, last) if first < last else slice(max(0, first - 1), max(1, first))
