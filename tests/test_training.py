@@ -123,8 +123,8 @@ def test_an_interrupted_run_resumes_to_the_same_weights(
 def test_the_checkpoint_is_the_best_on_validation_and_test_is_never_read(
     routines, tmp_path, monkeypatch
 ):
-    read, features = set(), FeatureStore.features
-    monkeypatch.setattr(FeatureStore, "features", lambda s, id_: read.add(id_) or features(s, id_))
+    read, features = set(), FeatureStore.features_of
+    monkeypatch.setattr(FeatureStore, "features_of", lambda s, c: read.add(c.id) or features(s, c))
     run = train(*routines, tmp_path, settings=SMALL | {"epochs": 12, "order": "random"})
     assert read == {entry.clip.id for entry in run.manifest.entries if entry.split != "test"}
     history = rows_of(tmp_path / "history.csv")

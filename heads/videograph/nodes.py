@@ -28,6 +28,7 @@ class NodeHead(Head):
 
     def __init__(self, settings: NodeSettings, task: Task, row_shape: Sequence[int]) -> None:
         super().__init__(settings, task, row_shape)
+        # On the meta device the head is only being measured, and Sobol points cannot be drawn.
         if settings.node_init == "sobol" and torch.get_default_device().type != "meta":
             sequence = torch.quasirandom.SobolEngine(row_shape[-1], scramble=True, seed=_seed())
             points = sequence.draw(settings.nodes)
