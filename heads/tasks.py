@@ -18,6 +18,7 @@ from stores.manifest import Entry, Manifest, TaskKind
 from stores.tables import refuse
 
 UNKNOWN = -1
+EPIC_100_CLASSES = {"verb": 97, "noun": 300}
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,9 @@ class Task:
 
     @property
     def multiplies_actions(self) -> bool:
-        """EPIC-KITCHENS-100, which alone has tail classes, ranks actions by verb times noun."""
-        return any(self.listed.tagged(kind, "tail") for kind in ("verb", "noun"))
+        """EPIC-KITCHENS-100, which is known by its class list, ranks actions by verb times noun."""
+        counts = {kind: len(self.listed.names(kind)) for kind in EPIC_100_CLASSES}
+        return counts == EPIC_100_CLASSES and bool(self.listed.tagged("verb", "tail"))
 
     @cached_property
     def numbers(self) -> dict[str, dict[str, int]]:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from heads.evaluation import Evaluation
-from heads.tasks import Task
+from heads.tasks import EPIC_100_CLASSES, Task
 from stores.errors import RunError, SettingsError
 from stores.files import replacing, require_ours
 from stores.spec import FeatureSpec
@@ -76,7 +76,7 @@ def _epic55(evaluation: Evaluation, path: Path) -> None:
 def _epic100(
     evaluation: Evaluation, spec: FeatureSpec, given: Mapping[str, int], path: Path
 ) -> None:
-    _require_classes(evaluation.task, "epic100", {"verb": 97, "noun": 300})
+    _require_classes(evaluation.task, "epic100", EPIC_100_CLASSES)
     saw_video = spec.burst_frames > 1 and not spec.backbone.endswith("imagenet")
     # Supervision levels: public images or also video; start and stop times; the training split.
     levels = {"sls_pt": 2 if saw_video else 1, "sls_tl": 3, "sls_td": 3, **given}
