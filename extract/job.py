@@ -42,6 +42,8 @@ class Extraction:
     up_to_date: int
     failures: dict[str, str]
     """By clip id: the video and the cause."""
+    lost_seconds: dict[str, float]
+    """By clip id, for those that were extracted in spite of damage, now or before."""
 
 
 def extract(
@@ -108,13 +110,19 @@ def extract(
                         cluster.dispatch(work, plan.todo, report)
                     else:
                         work.do(plan.todo, embedder, cores, report)
+            lost = writer.ledger.lost_seconds
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
         raise StoreError(
             f"{store}: the disk is full; make room and repeat the command to resume"
         ) from error
-    return Extraction(len(clips) - plan.up_to_date - len(failures), plan.up_to_date, failures)
+    lost = {clip.id: lost[clip.id] for clip in clips if clip.id in lost}
+    if lost:
+        losses = [f"{id_}: {seconds:g} s lost" for id_, seconds in lost.items()]
+        log.warning(listing("These clips are damaged in part; their features avoid it:", losses))
+    extracted = len(clips) - plan.up_to_date - len(failures)
+    return Extraction(extracted, plan.up_to_date, failures, lost)
 
 
 def _named_clips(clips: Sequence[Clip], names: Collection[str], source: object) -> set[Clip]:

@@ -1,5 +1,6 @@
 """The user's choices for stage one, and the spec that they come to."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -10,6 +11,7 @@ from extract.backbones.weights import recall, remember
 from extract.threads import one_torch_thread
 from stores.errors import SettingsError, require_within
 from stores.files import sha256_of
+from stores.regions import Region
 from stores.spec import CropMode, FeatureSpec, Pooling
 
 DEFAULT_BACKBONE = "i3d"
@@ -23,6 +25,13 @@ LIMITS = {
 }
 
 
+def parse_region(given: str | Sequence[float] | None) -> Region | None:
+    try:
+        return None if given is None else Region.parse(given)
+    except ValueError as error:
+        raise SettingsError(str(error)) from None
+
+
 @dataclass(frozen=True, kw_only=True)
 class FeatureSettings:
     """What features to make. None leaves a choice to the store, or else to the backbone."""
@@ -34,6 +43,7 @@ class FeatureSettings:
     size: int | None = None
     squash: bool | None = None
     crop_mode: CropMode | None = None
+    region: str | Sequence[float] | None = None  # left, top, width and height
     grid: int | None = None
     pooling: Pooling | None = None
     burst: int | None = None
@@ -44,6 +54,8 @@ class FeatureSettings:
     def __post_init__(self) -> None:
         for name, limits in LIMITS.items():
             require_within(name, getattr(self, name), *limits)
+        # As a tuple, the settings can be hashed.
+        object.__setattr__(self, "region", parse_region(self.region))
 
     @classmethod
     def like(cls, spec: FeatureSpec, weights: Path | None = None) -> Self:
@@ -56,6 +68,7 @@ class FeatureSettings:
             size=spec.size,
             squash=spec.short_side is None,
             crop_mode=spec.crop_mode,
+            region=spec.region,
             grid=spec.grid,
             pooling=spec.pooling,
             burst=spec.burst_frames,
@@ -95,6 +108,7 @@ class FeatureSettings:
             mean=backbone.mean,
             std=backbone.std,
             crop_mode="center" if self.squash else self.crop_mode or backbone.crop_mode,
+            region=parse_region(self.region),
             grid=self.grid,
             pooling=self.pooling or "max",
             stride=self.stride,

@@ -37,7 +37,7 @@ def data_hash(entries: Sequence[Entry], prints: Mapping[str, str], classes: Clas
 def oldest_fingerprints(selection: Selection, entries: Sequence[Entry]) -> dict[str, str]:
     """They stay the same when a store is upgraded, so that a run is still the same run."""
     return {
-        entry.clip.id: split_fingerprint(stored.identities[0].fingerprint)[0] + entry.clip.span
+        entry.clip.id: split_fingerprint(stored.identities[0].fingerprint)[0] + entry.clip.extent
         for entry in entries
         if (stored := selection.stored.get(entry.clip.id))
     }

@@ -1,5 +1,6 @@
 """Both stages at once, on new videos, from nothing but a run."""
 
+import logging
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -21,7 +22,7 @@ from extract.decoding.sampling import duration_of
 from extract.embedding import Embedder
 from extract.engine import embed_clips
 from extract.lengths import count_rows, from_frame_times
-from extract.settings import FeatureSettings
+from extract.settings import FeatureSettings, parse_region
 from heads.feed import fit_length
 from heads.run import Run
 from heads.scoring import score
@@ -29,14 +30,16 @@ from heads.tasks import Task
 from stores.clips import Clip
 from stores.errors import RunError, SettingsError, VideoError, differences, listing
 from stores.fingerprints import video_files
-from stores.manifest import read_clips
+from stores.manifest import clips_at
 from stores.manifest.table import video_cell
+from stores.regions import Region
 from stores.tables import as_csv, printable
 
 T = TypeVar("T")
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 SHORTEST_STEP_SECONDS = 0.01
+
+log = logging.getLogger("longact")
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,8 @@ class Prediction:
     def as_dict(self) -> dict[str, Any]:
         clip = self.clip
         span = {"start": clip.start_seconds, "stop": clip.stop_seconds} if clip.span else {}
-        where = {"video": str(clip.video), "id": clip.id, **span}
+        region = {"region": list(clip.region)} if clip.region else {}
+        where = {"video": str(clip.video), "id": clip.id, **span, **region}
         return {**where, "label": self.label, "scores": self.scores, **self.parts}
 
 
@@ -66,6 +70,7 @@ class Predictions:
 
     def as_csv(self) -> str:
         columns = ["video", "start", "stop", "label", *(f"score:{c}" for c in self.made[0].scores)]
+        has_regions = any(p.clip.region for p in self.made)
         rows = (
             [
                 video_cell(p.clip.video),
@@ -74,9 +79,10 @@ class Predictions:
                 "|".join(p.labels),
             ]
             + [round(value, 6) for value in p.scores.values()]
+            + [str(p.clip.region or "")] * has_regions
             for p in self.made
         )
-        return as_csv(columns, rows)
+        return as_csv(columns + ["region"] * has_regions, rows)
 
     def as_text(self) -> str:
         width = max(len(p.clip.id) for p in self.made)
@@ -93,17 +99,23 @@ def predict(
     *,
     window: float | None = None,
     step: float | None = None,
+    region: str | Sequence[float] | None = None,
     weights: Path | None = None,
     device: str = "auto",
     progress: bool = False,
 ) -> Predictions:
-    """`inputs` are videos, folders or manifests. `window` and `step` are in seconds."""
+    """`inputs` are videos, folders or manifests. `window` and `step` are in seconds.
+
+    `region` takes the place of the one that the run was trained on.
+    """
     if window is not None and step is None:
         step = window / 2
     if step is not None and not (window and SHORTEST_STEP_SECONDS <= step <= window < math.inf):
         raise SettingsError(f"step needs a window, and lies between {SHORTEST_STEP_SECONDS} and it")
     opened = Run(run)
+    clips = list(dict.fromkeys(clip for path in inputs for clip in clips_at(Path(path))))
     embedder = _rebuild_stage_one(opened, weights, device)
+    clips = _with_regions(opened, clips, parse_region(region))
     head = opened.load_head(str(embedder.device))
     failures: dict[Clip, str] = {}
 
@@ -112,7 +124,6 @@ def predict(
         failures.update({c: c.blame(o) for c, o in found.items() if isinstance(o, VideoError)})
         return {c: o for c, o in found.items() if not isinstance(o, VideoError)}
 
-    clips = list(dict.fromkeys(clip for path in inputs for clip in _clips_of(Path(path))))
     clips = list(sift(clips, (video_files(clip.video) for clip in clips)))
     if window and step:
         slid = sift(clips, from_frame_times(clips, partial(_windows, window, step)).values())
@@ -120,6 +131,7 @@ def predict(
     rows = sift(clips, count_rows(opened.spec, clips))
     arrived: dict[Clip, dict[int, Tensor]] = {clip: {} for clip in rows}
     made: dict[Clip, Prediction] = {}
+    lost: dict[Clip, float] = {}
     faults = FaultWatch(rows)
     bar, lock = tqdm(total=len(rows), unit="clip", disable=not progress or len(rows) < 2), Lock()
 
@@ -130,7 +142,10 @@ def predict(
                 failures[clip] = clip.blame(result.cause)
                 faults.see(clip, result.cause)
                 return
-            arrived[clip][result.clip.part] = head.reduce(torch.from_numpy(result.features))
+            is_gap = np.isnan(result.features[:, 0, 0, 0])
+            reduced = head.reduce(torch.from_numpy(result.features))
+            arrived[clip][result.clip.part] = reduced[torch.from_numpy(~is_gap)]
+            lost[clip] = max(lost.get(clip, 0), result.footage.lost_seconds)
             if len(arrived[clip]) == rows[clip]:
                 whole = torch.cat([part for _, part in sorted(arrived.pop(clip).items())])
                 scores = score(head, [clip.id], [fit_length(whole, opened.spec.segments)])
@@ -143,6 +158,8 @@ def predict(
             embedder,
             deliver,
         )
+    if losses := [clip.blame(f"{lost[clip]:g} s lost") for clip in made if lost[clip]]:
+        log.warning(listing("These clips are damaged in part; their labels rest on the rest:", losses))
     return Predictions([made[clip] for clip in clips if clip in made], list(failures.values()))
 
 
@@ -156,10 +173,17 @@ def _rebuild_stage_one(run: Run, weights: Path | None, device: str) -> Embedder:
     return Embedder(backbone, spec, device)
 
 
-def _clips_of(path: Path) -> list[Clip]:
-    if path.is_dir() or path.suffix.lower() in TABLE_SUFFIXES:
-        return read_clips(path)
-    return [Clip(printable(str(path)), path)]
+def _with_regions(run: Run, clips: list[Clip], given: Region | None) -> list[Clip]:
+    """A clip without a region of its own gets the one that the run was trained on."""
+    if given is None and not all(clip.region for clip in clips):
+        trained = {entry.clip.region for entry in run.manifest.entries}
+        if len(trained) > 1 and None not in trained:
+            raise SettingsError(
+                f"{run.folder} was trained on a region of each clip. Name one with --region or in "
+                "a manifest; 0,0,1,1 is the whole picture"
+            )
+        given = trained.pop() if len(trained) == 1 else None
+    return [replace(clip, region=clip.region or given) for clip in clips]
 
 
 def _windows(window: float, step: float, clip: Clip, times: NDArray[np.float64]) -> list[Clip]:

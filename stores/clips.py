@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from stores.regions import Region
+
 # Published annotations overshoot their videos by up to 1.6 seconds.
 STOP_OVERSHOOT_SECONDS = 2.0
 # Matroska rounds timestamps to milliseconds, and people round the times that they type.
@@ -20,6 +22,7 @@ class Clip:
     start_seconds: float = 0.0
     stop_seconds: float | None = None
     fps: float | None = None  # of a folder of frames, which cannot state its own
+    region: Region | None = None  # None leaves it to the spec
     # At a fixed stride, a clip is extracted a row at a time.
     part: int = 0
     parts: int = 1
@@ -32,25 +35,34 @@ class Clip:
         stop = "" if self.stop_seconds is None else f"{self.stop_seconds:.12g}"
         return f"@{self.start_seconds:.12g}-{stop}"
 
+    @property
+    def extent(self) -> str:
+        """The span and the region as text: all that tells two clips of one video apart."""
+        return f"{self.span}[{self.region}]" if self.region else self.span
+
     def blame(self, cause: object) -> str:
-        return f"{self.video}{self.span}: {cause}"
+        return f"{self.video}{self.extent}: {cause}"
 
 
 @dataclass(frozen=True, slots=True)
 class Footage:
-    """What decoding showed of a whole clip, after any resampling to another frame rate."""
+    """What decoding showed of a whole clip, after any resampling to another frame rate.
+
+    Each row of a long clip has the losses that were known when it was made, and its own gaps.
+    """
 
     frames: int
     fps: float | None  # the mean rate; None for a single frame
     lost_seconds: float = 0.0  # to damage
+    gaps: tuple[int, ...] = ()  # at a fixed stride, the positions that damage left without features
 
 
 def by_video(clips: Iterable[Clip]) -> list[list[Clip]]:
-    """Each video's clips, the largest files first so that none is left to finish alone."""
-    videos: dict[Path, list[Clip]] = {}
+    """The clips of each video and region, the largest files first so that none finishes alone."""
+    videos: dict[tuple[Path, Region | None], list[Clip]] = {}
     for clip in clips:
-        videos.setdefault(clip.video, []).append(clip)
-    return [videos[video] for video in sorted(videos, key=_size, reverse=True)]
+        videos.setdefault((clip.video, clip.region), []).append(clip)
+    return sorted(videos.values(), key=lambda clips: _size(clips[0].video), reverse=True)
 
 
 def _size(video: Path) -> int:

@@ -1,4 +1,4 @@
-"""A fingerprint says what a clip is: the hash of its video's whole content, then its span."""
+"""A fingerprint says what a clip is: the hash of its video's whole content, then its extent."""
 
 import hashlib
 import threading
@@ -30,15 +30,15 @@ def fingerprints(clips: Sequence[Clip]) -> list[str | VideoError]:
             return content
         if clip.fps:  # the same pictures at another rate are another video
             content = hashlib.sha256(f"{content} {float(clip.fps)}".encode()).hexdigest()
-        return content + clip.span
+        return content + clip.extent
 
     return list(map(fingerprint, clips))
 
 
 def split_fingerprint(fingerprint: str) -> tuple[str, str]:
-    """The content's hash, and the span as `Clip.span` gives it."""
-    content, at, span = fingerprint.partition("@")
-    return content, at + span
+    """The content's hash, and the rest, which is a `Clip.extent`."""
+    content = fingerprint.partition("@")[0].partition("[")[0]
+    return content, fingerprint.removeprefix(content)
 
 
 def content_hashes(paths: Sequence[Path]) -> dict[Path, str | VideoError]:

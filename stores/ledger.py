@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -42,7 +42,9 @@ class Details:
     @classmethod
     def parse(cls, text: str) -> Self:
         fields = json.loads(text or "{}")
-        footage = Footage(**fields["footage"]) if "footage" in fields else None
+        footage = None
+        if found := fields.get("footage"):
+            footage = Footage(**found | {"gaps": tuple(found["gaps"])})
         return cls(tuple(map(Identity._make, fields.get("former", ()))), footage)
 
     def as_text(self) -> str:
@@ -57,16 +59,29 @@ class StoredClip:
     id: str
     fingerprint: str
     rows: list[int]
-    details_text: str
+    details_texts: list[str]
 
     @cached_property
-    def details(self) -> Details:
-        return Details.parse(self.details_text)
+    def details(self) -> list[Details]:
+        """Of each row."""
+        return list(map(Details.parse, self.details_texts))
+
+    @property
+    def footage(self) -> Footage | None:
+        """With the losses of all its rows."""
+        if not (found := [details.footage for details in self.details if details.footage]):
+            return None
+        gaps = tuple(sorted({gap for footage in found for gap in footage.gaps}))
+        return replace(found[0], lost_seconds=max(f.lost_seconds for f in found), gaps=gaps)
+
+    @property
+    def gaps(self) -> tuple[int, ...]:
+        return self.footage.gaps if self.footage else ()
 
     @property
     def identities(self) -> list[Identity]:
         """Oldest first, and the present one last."""
-        return [*self.details.former, Identity(self.id, self.fingerprint)]
+        return [*self.details[0].former, Identity(self.id, self.fingerprint)]
 
 
 def with_part(fingerprint: str, part: int, parts: int) -> str:
@@ -92,13 +107,12 @@ class Ledger:
             if row.id and row.done:
                 fingerprint, part, parts = split_part(row.fingerprint)
                 found[row.id, fingerprint, parts][part] = number
-        return {
-            id_: StoredClip(
-                id_, fingerprint, [rows[p] for p in range(parts)], self.rows[rows[0]].details
-            )
-            for (id_, fingerprint, parts), rows in found.items()
-            if len(rows) == parts
-        }
+        clips = {}
+        for (id_, fingerprint, parts), by_part in found.items():
+            if len(by_part) == parts:
+                rows = [by_part[part] for part in range(parts)]
+                clips[id_] = StoredClip(id_, fingerprint, rows, [self.rows[n].details for n in rows])
+        return clips
 
     @cached_property
     def ids(self) -> set[str]:
@@ -108,6 +122,12 @@ class Ledger:
     @cached_property
     def failures(self) -> dict[str, str]:
         return {row.id: row.error for row in self.rows if row.error}
+
+    @cached_property
+    def lost_seconds(self) -> dict[str, float]:
+        """Of the finished clips that have lost any to damage."""
+        footage = {id_: clip.footage for id_, clip in self.clips.items()}
+        return {id_: f.lost_seconds for id_, f in footage.items() if f and f.lost_seconds}
 
     def named(self, clip_id: str) -> StoredClip | None:
         """The clip that has this id or, if none has it now, that had it before."""
@@ -146,7 +166,7 @@ class Ledger:
 
     @cached_property
     def _by_former_identity(self) -> dict[Identity, StoredClip]:
-        return {former: clip for clip in self.clips.values() for former in clip.details.former}
+        return {former: clip for clip in self.clips.values() for former in clip.details[0].former}
 
     @cached_property
     def _by_former_id(self) -> dict[str, StoredClip]:

@@ -62,15 +62,15 @@ def make_plan(
             plan.rows |= {row: ledger.rows[row] for row in stored.rows}
     wanted: dict[Clip, Row] = {}
     for clip, fingerprint in readable.items():
-        details = _renamed(owned[clip], clip.id, fingerprint) if clip in owned else ""
+        details = _renamed(owned[clip], clip.id, fingerprint) if clip in owned else [""]
         if clip in owned and clip not in to_extract:
             for part, number in enumerate(rows := owned[clip].rows):
                 row_print = with_part(fingerprint, part, len(rows))
-                plan.rows[number] = Row(clip.id, row_print, details, done=True)
+                plan.rows[number] = Row(clip.id, row_print, details[part], done=True)
         elif clip not in errors:
             for part in range(parts[clip]):
                 of_part = replace(clip, part=part, parts=parts[clip])
-                wanted[of_part] = Row(clip.id, with_part(fingerprint, part, parts[clip]), details)
+                wanted[of_part] = Row(clip.id, with_part(fingerprint, part, parts[clip]), details[0])
                 if clip not in to_extract:
                     plan.copies[of_part] = matches[clip][0]
     finished = {row.id for row in plan.rows.values()}
@@ -98,13 +98,13 @@ def _assign_owners(
     return owned
 
 
-def _renamed(stored: StoredClip, clip_id: str, fingerprint: str) -> str:
-    """Its details under a new id or fingerprint. Runs and programs may still use the old ones."""
+def _renamed(stored: StoredClip, clip_id: str, fingerprint: str) -> list[str]:
+    """Its rows' details under a new id or fingerprint. Runs may still use the old ones."""
     if (stored.id, stored.fingerprint) == (clip_id, fingerprint):
-        return stored.details_text
+        return stored.details_texts
     former = dict.fromkeys(stored.identities)
     former.pop(Identity(clip_id, fingerprint), None)
-    return Details(tuple(former), stored.details.footage).as_text()
+    return [replace(details, former=tuple(former)).as_text() for details in stored.details]
 
 
 def _place(plan: Plan, ledger: Ledger, wanted: Mapping[Clip, Row], restart: Container[str]) -> None:

@@ -15,7 +15,7 @@ from stores.fingerprints import fingerprints, split_fingerprint
 from stores.ledger import StoredClip
 from stores.store import FeatureStore
 
-CHANGED = "its video or span has changed since extraction"
+CHANGED = "its video, span or region has changed since extraction"
 
 
 class FeatureSource(Protocol):
@@ -29,7 +29,10 @@ class FeatureSource(Protocol):
 
 @dataclass
 class Selection:
-    """The features of some clips under the clips' own ids, whatever the store calls them."""
+    """The features of some clips under the clips' own ids, whatever the store calls them.
+
+    The gaps that damage left are passed over.
+    """
 
     store: FeatureStore
     stored: dict[str, StoredClip] = field(default_factory=dict)
@@ -37,7 +40,7 @@ class Selection:
     """The clips without features, and why."""
     contents: dict[str, str] = field(default_factory=dict)
     """The hash of each stored clip's video."""
-    _positions: dict[str, slice] = field(default_factory=dict)
+    _positions: dict[str, NDArray[np.intp]] = field(default_factory=dict)
 
     @property
     def row_shape(self) -> tuple[int, ...]:
@@ -52,10 +55,14 @@ class Selection:
 
     def add(self, clip: Clip, stored: StoredClip, fingerprint: str | None = None) -> None:
         """A span of an imported recording is cut out of it by its times."""
-        content, stored_span = split_fingerprint(fingerprint or stored.fingerprint)
-        if clip.span and not stored_span:
-            if (positions := _positions_within(self.store.times_of(stored), clip)) is None:
-                self.lacking[clip.id] = f"the span {clip.span[1:]} s lies outside '{stored.id}'"
+        content, stored_extent = split_fingerprint(fingerprint or stored.fingerprint)
+        is_cut = bool(clip.span and not stored_extent)
+        if is_cut or stored.gaps:
+            times = self.store.times_of(stored)
+            wanted = np.arange(len(times))[_positions_within(times, clip) if is_cut else slice(None)]
+            if not len(positions := np.setdiff1d(wanted, stored.gaps)):
+                where = "in a gap of" if len(wanted) else "outside"
+                self.lacking[clip.id] = f"the span {clip.span[1:]} s lies {where} '{stored.id}'"
                 return
             self._positions[clip.id] = positions
         self.stored[clip.id], self.contents[clip.id] = stored, content
@@ -78,7 +85,7 @@ def select(store: FeatureStore, clips: Sequence[Clip], folder: Path = Path()) ->
             selection.add(clip, named if named and named in alike else alike[0], fingerprint)
         elif named is None:
             selection.lacking[clip.id] = _absence(ledger.failures, [clip.id])
-        elif clip in matches or split_fingerprint(named.fingerprint)[1] != clip.span:
+        elif clip in matches or split_fingerprint(named.fingerprint)[1] != clip.extent:
             selection.lacking[clip.id] = CHANGED
         else:
             selection.add(clip, named)
@@ -89,16 +96,20 @@ def _select_imported(selection: Selection, clips: Iterable[Clip], folder: Path) 
     ledger = selection.store.ledger
     for clip in clips:
         video = os.path.relpath(clip.video, folder)
-        names = [clip.id, *([clip.id.removesuffix(clip.span), video] if clip.span else [])]
+        names = [clip.id, *([clip.id.removesuffix(clip.extent), video] if clip.extent else [])]
         stored = next(filter(None, map(ledger.named, names)), None)
         if stored is None:
             selection.lacking[clip.id] = _absence(ledger.failures, names)
             continue
-        span = split_fingerprint(stored.fingerprint)[1]
+        extent = split_fingerprint(stored.fingerprint)[1]
         is_recording = Path(stored.id).stem == clip.video.stem or stored.id != clip.id
-        if span not in ("", clip.span):
+        if extent == clip.extent:
+            selection.add(clip, stored)
+        elif extent:
             selection.lacking[clip.id] = CHANGED
-        elif span != clip.span and not is_recording:
+        elif clip.region:
+            selection.lacking[clip.id] = "no region can be cut out of imported features"
+        elif not is_recording:
             selection.lacking[clip.id] = (
                 f"it is unclear whether the features of '{stored.id}' are of this span or of all "
                 f"{video}. For the span, empty start and stop; for all, put '{stored.id}' in video"
@@ -111,11 +122,11 @@ def _absence(failures: Mapping[str, str], names: Iterable[str]) -> str:
     return next((failures[name] for name in names if name in failures), "not extracted")
 
 
-def _positions_within(times: NDArray[np.float64], clip: Clip) -> slice | None:
+def _positions_within(times: NDArray[np.float64], clip: Clip) -> slice:
     """A span between two positions gets the earlier one, as a span between two frames does."""
     end = 2 * times[-1] - times[-2] if len(times) > 1 else times[-1] + ROUNDING_SECONDS
     if clip.start_seconds >= end or (clip.stop_seconds or 0) > end + STOP_OVERSHOOT_SECONDS:
-        return None
+        return slice(0)
     edges = [clip.start_seconds, clip.stop_seconds or math.inf]
     first, last = np.searchsorted(times + ROUNDING_SECONDS, edges).tolist()
     return slice(first, last) if first < last else slice(max(0, first - 1), max(1, first))

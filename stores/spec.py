@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, Self
 
+from stores.regions import Region
+
 # Rises whenever decoding or preprocessing changes the pixels that reach a backbone.
 PIXEL_VERSION = 1
 IMPORTED = "imported"
@@ -29,6 +31,7 @@ class FeatureSpec:
     mean: tuple[float, ...]
     std: tuple[float, ...]
     crop_mode: CropMode = "center"
+    region: Region | None = None  # of clips that have none of their own
     grid: int | None = None  # None keeps the backbone's own map
     pooling: Pooling = "max"
     stride: int | None = None  # frames between bursts; `segments` is then the length of a row
@@ -50,7 +53,9 @@ class FeatureSpec:
 
     @classmethod
     def from_dict(cls, fields: Mapping[str, Any]) -> Self:
-        return cls(**{**fields, "mean": tuple(fields["mean"]), "std": tuple(fields["std"])})
+        tuples = {name: tuple(fields[name]) for name in ("mean", "std")}
+        region = Region(*fields["region"]) if fields.get("region") else None
+        return cls(**{**fields, **tuples, "region": region})
 
 
 def imported_spec(

@@ -77,7 +77,7 @@ class FeatureStore:
         return list(self.ledger.clips)
 
     def features(self, clip_id: str) -> NDArray[np.float16]:
-        """Positions x height x width x channels."""
+        """Positions x height x width x channels. A gap that damage left is all NaN."""
         return self.features_of(self._named(clip_id))
 
     def times(self, clip_id: str) -> NDArray[np.float64]:
@@ -106,6 +106,7 @@ class FeatureStore:
             "done": len(ledger.clips),
             "pending": len(ledger.ids) - len(ledger.clips) - len(ledger.failures),
             "failures": ledger.failures,
+            "seconds_lost_to_damage": ledger.lost_seconds,
             "shape": list(self.arrays["features"].shape),
             "dtype": str(self.arrays["features"].dtype),
             "bytes_on_disk": sum(self.location.files().values()),
@@ -120,8 +121,9 @@ class FeatureStore:
             values = np.asarray(self.arrays[name][rows])
         except (ValueError, RuntimeError) as error:
             raise self._damage(name, rows) from error
-        # Zarr reads a lost chunk as the fill value, and no finished row starts with NaN.
-        if name not in LEDGER_ARRAYS and np.isnan(values.flat[0]):
+        # Zarr reads a lost chunk as the fill value. A finished row starts with NaN only at a gap.
+        is_blank = name not in LEDGER_ARRAYS and np.isnan(values.flat[0])
+        if is_blank and not self.location.read(f"{name}/c.{rows}" + ".0" * values.ndim):
             raise self._damage(name, rows)
         return values
 

@@ -28,7 +28,9 @@ def fill_row(
     # A worker may outlive its job, whose successor may have given the row to another clip.
     if store.read("fingerprints", slice(slot.row, slot.row + 1)).tolist() != [slot.fingerprint]:
         raise StoreError(f"{store.location}: another extraction has taken over")
-    store.arrays["features"][slot.row] = _padded(features, store.spec.segments)
+    # A row that is all gaps equals the fill value, and without a chunk it would look lost.
+    array = store.arrays["features"].with_config({"write_empty_chunks": True})
+    array[slot.row] = _padded(features, store.spec.segments)
     store.arrays["times"][slot.row] = _padded(times, store.spec.segments)
 
 
@@ -152,7 +154,7 @@ class StoreWriter:
                 with suppress(DamageError):
                     row = source.rows[clip.part]
                     features, times = (self.store.read(n, row) for n in ("features", "times"))
-                    self.write(plan.todo[clip], features, times, source.details.footage)
+                    self.write(plan.todo[clip], features, times, source.details[clip.part].footage)
                     del plan.todo[clip]
                     continue
                 extracted_after_all.add(clip.id)

@@ -171,7 +171,7 @@ def test_a_half_finished_long_clip_is_forgotten_once_it_leaves(tmp_path, path):
 def test_stale_and_missing_clips_are_named(tmp_path, path):
     fill(path, videos(tmp_path, a=1, b=2, c=3))
     wanted = [*videos(tmp_path, a=1, b=9, new=4), Clip("c", tmp_path / "moved", 0, 5)]
-    changed = "its video or span has changed since extraction"
+    changed = "its video, span or region has changed since extraction"
     assert select(FeatureStore(path), wanted).lacking == {
         "b": changed,
         "new": "not extracted",

@@ -71,6 +71,7 @@ def main() -> None:
 for command in (
     projects.init,
     manifests.manifest,
+    features.preview,
     features.extract,
     runs.train,
     runs.evaluate,

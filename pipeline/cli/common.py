@@ -27,6 +27,11 @@ dataset_option = click.option(
 skip_missing_option = click.option(
     "--skip-missing", is_flag=True, help="Leave out clips that the store lacks."
 )
+region_option = click.option(
+    "--region",
+    metavar="LEFT,TOP,WIDTH,HEIGHT",
+    help="The part of the picture to use, in pixels or in shares such as 0.5,0,0.5,1.",
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON alone.")
 
 

@@ -1,38 +1,52 @@
-"""The command of stage one."""
+"""The commands of stage one."""
 
+import functools
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import click
 
-from pipeline.cli.common import ANY_PATH, POOLINGS, POSITIVE, place_options, source_argument
+from pipeline.cli.common import ANY_PATH, EXISTING, FILE, POOLINGS, POSITIVE, place_options, region_option, source_argument
 from pipeline.cluster.place import Place
 from stores.errors import LongactError, listing
+
+
+def feature_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The fields of `FeatureSettings`."""
+
+    @click.option("--backbone", help="vgg16_bn and more: see `longact list`.  [default: i3d]")
+    @click.option("--weights", type=ANY_PATH, help="The backbone's weights, instead of a download.")
+    @click.option("--segments", type=int, help="Positions a clip.  [default: 64; keyframes: 15]")
+    @click.option("--grid", type=int, help="Pool each map to N x N.  [default: keep it whole]")
+    @click.option("--pooling", type=POOLINGS, help="For --grid.  [default: max]")
+    @click.option("--size", type=int, help="Side of the input square.  [default: the backbone's]")
+    @click.option(
+        "--squash", is_flag=True, default=None, help="Squash the whole picture instead of cropping it."
+    )
+    @region_option
+    @click.option("--layer", help="For VGG, an earlier layer such as relu5_2.")
+    @click.option("--stride", type=int, help="A burst every N frames, however many that makes.")
+    @click.option("--burst", type=int, help="Frames in a burst.  [default: the backbone's]")
+    @click.option("--fps", type=float, help="Resample to this frame rate first.")
+    @click.option(
+        "--fast",
+        is_flag=True,
+        default=None,
+        help="Move bursts to nearby keyframes; lower the precision.",
+    )
+    @functools.wraps(command)
+    def with_options(**options: Any) -> None:
+        command(**options)
+
+    return with_options
 
 
 @click.command()
 @source_argument
 @click.argument("store")
-@click.option("--backbone", help="vgg16_bn and more: see `longact list`.  [default: i3d]")
-@click.option("--weights", type=ANY_PATH, help="The backbone's weights, instead of a download.")
-@click.option("--segments", type=int, help="Positions a clip.  [default: 64; keyframes: 15]")
-@click.option("--grid", type=int, help="Pool each map to N x N.  [default: keep it whole]")
-@click.option("--pooling", type=POOLINGS, help="For --grid.  [default: max]")
-@click.option("--size", type=int, help="Side of the input square.  [default: the backbone's]")
-@click.option(
-    "--squash", is_flag=True, default=None, help="Squash the whole picture instead of cropping it."
-)
-@click.option("--layer", help="For VGG, an earlier layer such as relu5_2.")
-@click.option("--stride", type=int, help="A burst every N frames, however many that makes.")
-@click.option("--burst", type=int, help="Frames in a burst.  [default: the backbone's]")
-@click.option("--fps", type=float, help="Resample to this frame rate first.")
-@click.option(
-    "--fast",
-    is_flag=True,
-    default=None,
-    help="Move bursts to nearby keyframes; lower the precision.",
-)
+@feature_options
 @place_options
 @click.option("--batch-size", type=POSITIVE, help="Bursts a batch.  [default: by device]")
 @click.option("--cores", type=POSITIVE, help="CPU cores to use in process.  [default: all]")
@@ -81,3 +95,32 @@ def extract(source: Path, store: str, place: Place, **options: Any) -> None:
     if done.failures:
         heading = f"these clips failed (`longact info {store}` keeps the list):"
         raise LongactError(listing(heading, sorted(done.failures.values())))
+
+
+@click.command()
+@click.argument("source", metavar="VIDEO|MANIFEST|FOLDER", type=EXISTING)
+@click.argument("out", type=FILE)
+@click.option("--clip", "clip_id", metavar="ID", help="Which of the clips.  [default: the first]")
+@click.option("--store", help="Take the settings that are not given from this store.")
+@feature_options
+def preview(source: Path, out: Path, clip_id: str | None, store: str | None, **options: Any) -> None:
+    """Save a contact sheet of what the backbone sees of a clip.
+
+    \b
+    Examples:
+      longact preview videos/tea/0.mp4 sheet.png --region 0.5,0,0.5,1
+      longact preview videos sheet.png --clip tea/0.mp4 --store features.zarr
+    """
+    from extract.preview import write_preview
+    from extract.settings import FeatureSettings
+    from stores.manifest import clips_at
+    from stores.store import FeatureStore
+
+    if not (clips := [clip for clip in clips_at(source) if clip_id in (None, clip.id)]):
+        raise click.UsageError(f"{source} has no clip with the id '{clip_id}'")
+    settings, spec = FeatureSettings(**options), FeatureStore(store).spec if store else None
+    if spec and spec.is_imported:
+        raise LongactError(f"{store}: holds imported features, whose pictures are unknown")
+    if spec is None or settings != FeatureSettings():
+        _, spec = settings.completed_by(spec).load()
+    click.echo(f"{out}: {write_preview(clips[0], spec, out)} bursts of {clips[0].id}", err=True)

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from pipeline.cli.common import ANY_PATH, EXISTING, POSITIVE, device_option, json_option, show
+from pipeline.cli.common import ANY_PATH, EXISTING, POSITIVE, device_option, json_option, region_option, show
 from stores.errors import LongactError, listing
 
 SECONDS = click.FloatRange(0, min_open=True)
@@ -17,6 +17,7 @@ SECONDS = click.FloatRange(0, min_open=True)
 @click.option("--window", type=SECONDS, help="Slide a window of this many seconds.")
 @click.option("--step", type=SECONDS, help="Seconds between windows.  [default: half of one]")
 @click.option("--weights", type=EXISTING, help="The backbone's file, or a folder that holds it.")
+@region_option
 @device_option
 @json_option
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV with every class's score.")

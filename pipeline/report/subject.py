@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from extract.decoders import for_each_video
+from extract.decoders import first_pictures
 from extract.decoding.frames import Sample, Samples, decode_clips
 from extract.decoding.process import DecoderProcess
 from heads.base import Head
@@ -96,7 +96,13 @@ class Subject:
             for moment, clip in zip(moments, clips, strict=True)
             if self.selection.stored[clip.id] in matches.get(clip, [])
         ]
-        found = _decode(list(dict.fromkeys(unchanged)), spec)
+        decoded = first_pictures(list(dict.fromkeys(unchanged)), spec)
+        found = {
+            moment: pixels
+            for moment, tiles in decoded.items()
+            if not isinstance(tiles, VideoError)
+            for pixels in tiles.values()
+        }
         if set(moments) - found.keys() and MOVED not in self.notes:
             self.notes.append(MOVED)
         return [found.get(moment, NO_PICTURE) for moment in moments]
@@ -104,18 +110,3 @@ class Subject:
     def release(self) -> None:
         """A report on many runs keeps one head in memory at a time."""
         del self.head
-
-
-def _decode(moments: Sequence[Clip], spec: FeatureSpec) -> dict[Clip, NDArray[np.uint8]]:
-    found: dict[Clip, NDArray[np.uint8]] = {}
-
-    def read(decoder: DecoderProcess, video: Sequence[Clip]) -> None:
-        for message in decoder.stream(decode_clips, video, spec):
-            if isinstance(message, Samples):
-                samples = message.of_clips.items()
-                frames = {c: s.frames[0, 0] for c, s in samples if isinstance(s, Sample)}
-            elif not isinstance(message.pixels, VideoError):
-                found.update({c: message.pixels for c in frames if frames[c] == message.frame})
-
-    for_each_video(moments, read)
-    return found

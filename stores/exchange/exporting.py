@@ -56,6 +56,9 @@ def export_features(
     if layout == "CxT":
         _note_limits_for_ms_tcn(store)
     clips = {name: _describe(store, clip) for name, clip in stored.items()}
+    if gapped := [clip.id for clip in stored.values() if clip.gaps]:
+        heading = f"Each gap in these repeats the nearest sound position, and {INDEX} lists it:"
+        log.warning(listing(heading, gapped))
     rates = {clip["fps"] for clip in clips.values()}
     index = {
         "layout": layout,
@@ -74,6 +77,9 @@ def export_features(
 
     def write(name: str) -> None:
         vectors = _pool_space(store.features_of(stored[name]), spec.pooling)
+        if gaps := stored[name].gaps:  # other tools need a value at each position
+            sound = np.setdiff1d(np.arange(len(vectors)), gaps)
+            vectors[list(gaps)] = vectors[sound[np.searchsorted((sound[:-1] + sound[1:]) / 2, gaps)]]
         if by_frame:
             sampling = len(vectors), spec.stride or 1, spec.burst_frames
             vectors = vectors[nearest_bursts(clips[name]["frames"], *sampling)]
@@ -125,7 +131,7 @@ def _earlier_files(folder: Path, names: Collection[str]) -> dict[str, Any]:
 def _describe(store: FeatureStore, clip: StoredClip) -> dict[str, Any]:
     times, spec = store.times_of(clip), store.spec
     described = {"id": clip.id, "fingerprint": clip.fingerprint, "fps": spec.fps}
-    footage = clip.details.footage
+    footage = clip.footage
     if footage is None and spec.stride:
         # Without a record of the clip's length, it is taken to end with its last burst.
         strides, seconds = (len(times) - 1) * spec.stride, float(times[-1] - times[0])
@@ -138,7 +144,7 @@ def _note_limits_for_ms_tcn(store: FeatureStore) -> None:
     stride = store.spec.stride
     if stride is None:
         log.warning("The columns are not frames. For MS-TCN, extract with --stride")
-    elif stride > 1 and not all(clip.details.footage for clip in store.ledger.clips.values()):
+    elif stride > 1 and not all(clip.footage for clip in store.ledger.clips.values()):
         message = "Rows of format 1 do not record their frames: files may be up to %d columns short"
         log.warning(message, stride - 1)
 

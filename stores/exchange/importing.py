@@ -42,7 +42,9 @@ class _File:
             raise StoreError(
                 f"{self.clip.video}: holds NaN, or values too large for half precision"
             )
-        return vectors.astype(np.float16)
+        vectors = vectors.astype(np.float16)
+        vectors[list(self.footage.gaps if self.footage else ())] = np.nan
+        return vectors
 
 
 def import_features(
@@ -119,7 +121,7 @@ def _as_exported(path: Path, listed: Mapping[str, Any], index: Mapping[str, Any]
         positions = middle_frames(listed["frames"], len(times), index["stride"], index["window"])
     footage = None
     if "frames" in listed:
-        footage = Footage(listed["frames"], listed["fps"], listed["lost_seconds"])
+        footage = Footage(listed["frames"], listed["fps"], listed["lost_seconds"], tuple(listed["gaps"]))
     clip, transposed = Clip(listed["id"], path), index["layout"] == "CxT"
     return _File(clip, listed["fingerprint"], transposed, times, positions, footage)
 

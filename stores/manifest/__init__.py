@@ -8,12 +8,16 @@ from stores.manifest.checks import check_labels
 from stores.manifest.folder import read_folder
 from stores.manifest.model import SPLITS, Entry, Manifest, TaskKind
 from stores.manifest.table import read_csv, write_manifest
+from stores.tables import printable
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 
 __all__ = [
     "SPLITS",
     "Entry",
     "Manifest",
     "TaskKind",
+    "clips_at",
     "read_clips",
     "read_manifest",
     "write_manifest",
@@ -33,3 +37,10 @@ def read_clips(source: str | PathLike[str]) -> list[Clip]:
     path = Path(source)
     manifest = (read_folder if path.is_dir() else read_csv)(path, with_labels=False)
     return [entry.clip for entry in manifest.entries]
+
+
+def clips_at(path: Path) -> list[Clip]:
+    """Those of a folder or a table, or else a video as one clip."""
+    if path.is_dir() or path.suffix.lower() in TABLE_SUFFIXES:
+        return read_clips(path)
+    return [Clip(printable(str(path)), path)]

@@ -99,19 +99,19 @@ def _groups_across_splits(manifest: Manifest) -> Iterator[str]:
 
 
 def _footage_across_splits(manifest: Manifest) -> Iterator[str]:
-    # For each content, the clip in each split that reaches furthest.
-    furthest: dict[str, dict[str, Entry]] = defaultdict(dict)
+    # For each content, the clip that reaches furthest in each split and region.
+    furthest: dict[str, dict[object, Entry]] = defaultdict(dict)
     for entry in sorted(manifest.entries, key=lambda entry: entry.clip.start_seconds):
         if not entry.split:
             continue
-        by_split = furthest[entry.content]
-        for split, other in by_split.items():
-            if split != entry.split and shares_footage(other, entry):
+        earlier, key = furthest[entry.content], (entry.split, entry.clip.region)
+        for other in earlier.values():
+            if (split := other.split) != entry.split and shares_footage(other, entry):
                 yield (
-                    f"{other.where}: the clip {other.clip.video}{other.clip.span} is in {split}, "
+                    f"{other.where}: the clip {other.clip.video}{other.clip.extent} is in {split}, "
                     f"and in {entry.split} at {entry.where}{_how_alike(other, entry)}"
                 )
-        by_split[entry.split] = max(by_split.get(entry.split, entry), entry, key=_stop)
+        earlier[key] = max(earlier.get(key, entry), entry, key=_stop)
 
 
 def _contradictions(manifest: Manifest) -> Iterator[str]:
@@ -119,11 +119,11 @@ def _contradictions(manifest: Manifest) -> Iterator[str]:
     for entry in manifest.entries:
         # EPIC-KITCHENS gives some spans two actions, one for each hand.
         if entry.classes and not (entry.verb and entry.clip.span):
-            first = first_use.setdefault((entry.content, entry.clip.span), entry)
+            first = first_use.setdefault((entry.content, entry.clip.extent), entry)
             if set(first.classes) != set(entry.classes):
                 one, other = ("|".join(name for _, name in e.classes) for e in (first, entry))
                 yield (
-                    f"{first.where}: the clip {first.clip.video}{first.clip.span} is '{one}', "
+                    f"{first.where}: the clip {first.clip.video}{first.clip.extent} is '{one}', "
                     f"and '{other}' at {entry.where}{_how_alike(first, entry)}"
                 )
 

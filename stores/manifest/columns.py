@@ -32,6 +32,7 @@ _DESCRIPTIVE_WORD = re.compile(
     r"|score|session|size|subject|take|trial|week|weight|width|x|y|year)\b"
 )
 _QUANTITY = re.compile(r"\d[\d.,:;]*(?:e[+-]?\d+)? ?(?:[hms]|ms|secs?|min|\d|[.:])*", re.IGNORECASE)
+_NUMBERS = re.compile(r"[\[( ]*-?[\d.]+([,;\s]+-?[\d.]+){2,}[\]) ]*")
 _RANGE = re.compile(r"[\[(]?([\d.:]+) ?(?:-+>?|\u2013|, |to|\.\.) ?([\d.:]+)[\])]?")
 
 
@@ -55,7 +56,7 @@ def find_columns(table: Table, with_labels: bool) -> tuple[dict[str, str], list[
     problems = [
         f"the columns '{names[0]}' and '{names[1]}' may both be '{meaning}'; rename the right one"
         for meaning, names in candidates.items()
-        if len(names) > 1 and (with_labels or meaning in CLIP_COLUMNS)
+        if len(names) > 1 and (with_labels or meaning not in LABEL_COLUMNS)
     ]
     if not {"start", "stop"} <= found.keys():
         unread = {n: cells for n, cells in values.items() if n not in {*found.values(), *known}}
@@ -64,12 +65,15 @@ def find_columns(table: Table, with_labels: bool) -> tuple[dict[str, str], list[
             "h:mm:ss under 'start' and 'stop'; if not, put 'note' before its name"
             for name in dict.fromkeys(_possible_edges(table, unread, found))
         ]
-    return {m: name for m, name in found.items() if with_labels or m in CLIP_COLUMNS}, problems
+    return {m: name for m, name in found.items() if with_labels or m not in LABEL_COLUMNS}, problems
 
 
 def _meaning(name: str, cells: list[str], found: Mapping[str, str]) -> str | None:
     if match := _EDGE_IN_SECONDS.fullmatch(_words(name)):
         return match.lastgroup
+    # Under these names, text such as "north" is the user's own.
+    if name in ("region", "roi") and any(_NUMBERS.fullmatch(cell) for cell in cells):
+        return "region"
     if name in LABEL_SYNONYMS and not found.keys() & {"label", "labels", "verb"}:
         return LABEL_SYNONYMS[name]
     return "split" if names_splits(cells, alone=name == "subset") else None

@@ -66,10 +66,12 @@ class Entry:
 
 
 def shares_footage(first: Entry, second: Entry) -> bool:
-    """Whether they are one clip, or spans of the same content that do more than touch."""
+    """Whether they are one clip, or parts of the same content that do more than touch."""
     one, other = first.clip, second.clip
     stop = min(one.stop_seconds or math.inf, other.stop_seconds or math.inf)
     shared = stop - max(one.start_seconds, other.start_seconds)
+    if one.region and other.region and one.region.is_apart_from(other.region):
+        return False
     return first.content == second.content and (shared > TOUCHING_SECONDS or one.span == other.span)
 
 

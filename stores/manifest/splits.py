@@ -70,16 +70,18 @@ def group_entries(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
     ordered = sorted(entries, key=lambda entry: (entry.clip.video, entry.clip.start_seconds))
     together = DisjointSet(range(len(ordered)))
     first_with: dict[tuple[str, str], int] = {}
-    furthest: dict[str, tuple[float, int]] = {}
+    # For each content, how far each region's clips reach so far, and which of them does.
+    furthest: dict[str, dict[object, tuple[float, int]]] = {}
     for place, entry in sorted(enumerate(ordered), key=lambda item: item[1].clip.start_seconds):
         if entry.group or by_video:
             key = ("group", entry.group) if entry.group else ("video", entry.content)
             together.merge(first_with.setdefault(key, place), place)
-        reach, other = furthest.get(entry.content, (0.0, place))
-        if shares_footage(ordered[other], entry):
-            together.merge(other, place)
-        if (stop := entry.clip.stop_seconds or math.inf) > reach:
-            furthest[entry.content] = stop, place
+        earlier, region = furthest.setdefault(entry.content, {}), entry.clip.region
+        for _, other in earlier.values():
+            if shares_footage(ordered[other], entry):
+                together.merge(other, place)
+        reach = entry.clip.stop_seconds or math.inf, place
+        earlier[region] = max(earlier.get(region, reach), reach)
     groups = {}
     for places in sorted(map(sorted, together.subsets())):
         members = [ordered[place] for place in places]

@@ -4,6 +4,7 @@ import os
 import posixpath
 import re
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from urllib.parse import quote, unquote_to_bytes
@@ -15,6 +16,7 @@ from stores.files import require_ours
 from stores.manifest.columns import CLIP_COLUMNS, LABEL_COLUMNS, find_columns
 from stores.manifest.model import SPLITS, Entry, Manifest, TaskKind, split_named
 from stores.manifest.times import parse_seconds
+from stores.regions import Region
 from stores.tables import Row, printable, read_table, refuse, write_table
 
 URL_PREFIX = "file:"
@@ -62,6 +64,7 @@ def write_manifest(manifest: Manifest, path: str | PathLike[str], replace: bool 
         "start": lambda entry: entry.clip.start_seconds if entry.clip.span else "",
         "stop": lambda entry: entry.clip.stop_seconds or "",
         "fps": lambda entry: entry.clip.fps or "",
+        "region": lambda entry: str(entry.clip.region or ""),
         "labels" if manifest.task == "multi-label" else "label": lambda e: "|".join(e.labels),
         "verb": lambda entry: entry.verb,
         "noun": lambda entry: entry.nouns[0] if entry.nouns else "",
@@ -132,10 +135,11 @@ def _clip(row: Row, folder: Path) -> Clip:
     if stop is not None and stop <= start:
         raise ValueError(f"stop ({row['stop']}) is not after start ({row['start'] or 0})")
     video = Path(os.path.normpath(folder / name))
-    span = Clip("", video, start, stop).span
     # A video file knows its own rate, whatever a spreadsheet says of it.
     fps = _rate(row["fps"]) if row["fps"] and os.path.isdir(video) else None  # noqa: PTH112
-    return Clip(row["id"] or printable(posixpath.normpath(name)) + span, video, start, stop, fps)
+    region = Region.parse(row["region"]) if row["region"] else None
+    clip = Clip(row["id"], video, start, stop, fps, region)
+    return clip if clip.id else replace(clip, id=printable(posixpath.normpath(name)) + clip.extent)
 
 
 def _rate(text: str) -> float:

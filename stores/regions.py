@@ -1,0 +1,55 @@
+"""A region of interest: the part of the upright picture that matters."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+MOST_PIXELS_A_SIDE = 1 << 16
+_ROUNDING = 1e-6
+
+
+class Region(NamedTuple):
+    """In pixels or, if no number is above 1, in shares of the picture's width and height."""
+
+    left: float
+    top: float
+    width: float
+    height: float
+
+    @classmethod
+    def parse(cls, given: str | Sequence[float]) -> Self:
+        """From four numbers, or text such as `0.5,0,0.5,1`. Raises ValueError."""
+        parts = re.split(r"[,;\s]+", given.strip("[]() ")) if isinstance(given, str) else given
+        try:
+            region = cls(*map(float, parts))
+        except (TypeError, ValueError, OverflowError):
+            raise ValueError(f"the region '{given!s:.60}' is not LEFT,TOP,WIDTH,HEIGHT") from None
+        if not (all(0 <= n <= MOST_PIXELS_A_SIDE for n in region) and region.width * region.height):
+            raise ValueError(f"the region {region} is empty, or lies outside any picture")
+        if region.is_in_shares:
+            region.in_shares(1, 1)
+        elif any(number % 1 for number in region) or min(region.width, region.height) < 2:
+            raise ValueError(f"the region {region} must be all in whole pixels or all in shares")
+        return region
+
+    def __str__(self) -> str:
+        return ",".join(f"{number:.9g}" for number in self)
+
+    @property
+    def is_in_shares(self) -> bool:
+        return max(self) <= 1
+
+    def in_shares(self, columns: float, rows: float) -> Self:
+        """Of a picture of this size. Raises ValueError if it does not lie within it."""
+        across, down = (1, 1) if self.is_in_shares else (columns, rows)
+        left, top, width, height = self
+        if max((left + width) / across, (top + height) / down) > 1 + _ROUNDING:
+            size = "" if self.is_in_shares else f" of {columns:g}x{rows:g}"
+            raise ValueError(f"the region {self} reaches past the picture{size}")
+        return type(self)(left / across, top / down, width / across, height / down)
+
+    def is_apart_from(self, other: "Region") -> bool:
+        """False where that depends on the picture's size."""
+        across = min(r.left + r.width for r in (self, other)) - max(self.left, other.left)
+        down = min(r.top + r.height for r in (self, other)) - max(self.top, other.top)
+        return self.is_in_shares == other.is_in_shares and min(across, down) <= _ROUNDING
