@@ -11,6 +11,7 @@ from extract.decoders import for_each_video
 from extract.decoding.frames import frame_times, frame_times_if_in_doubt
 from extract.decoding.process import DecoderProcess
 from extract.decoding.sampling import sample_bursts
+from extract.decoding.timeline import Timeline
 from stores.clips import Clip
 from stores.errors import VideoError
 from stores.spec import FeatureSpec
@@ -21,21 +22,22 @@ T = TypeVar("T")
 def from_frame_times(
     clips: Sequence[Clip],
     derive: Callable[[Clip, NDArray[np.float64]], T],
-    reading: Callable[..., Iterator[NDArray[np.float64]]] = frame_times,
+    reading: Callable[..., Iterator[Timeline]] = frame_times,
     failed_before: Container[str] = (),
 ) -> dict[Clip, T | VideoError]:
     """For each clip that `reading` gives times for: what `derive` makes of them, or an error."""
     found: dict[Clip, T | VideoError] = {}
 
-    def outcome(clip: Clip, times: NDArray[np.float64]) -> T | VideoError:
+    def outcome(clip: Clip, timeline: Timeline) -> T | VideoError:
         try:
-            return derive(clip, times)
+            timeline.require_end_of(clip)
+            return derive(clip, timeline.times)
         except VideoError as error:
             return error
 
     def read(decoder: DecoderProcess, video: Sequence[Clip]) -> None:
-        for times in decoder.stream(reading, video):
-            found.update({clip: outcome(clip, times) for clip in video})
+        for timeline in decoder.stream(reading, video):
+            found.update({clip: outcome(clip, timeline) for clip in video})
 
     found.update(for_each_video(clips, read, failed_before))
     return {clip: found[clip] for clip in clips if clip in found}

@@ -1,15 +1,75 @@
-"""Folders of numbered pictures, the form in which EPIC-KITCHENS and Charades ship their frames."""
+"""Folders of numbered pictures, the form in which data sets and lab cameras keep their frames."""
 
 import os
 import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
-_NUMBERED_PICTURE = re.compile(r"(?!\.)(.*?)(\d+)\.(?:jpe?g|png|bmp|webp)", re.IGNORECASE)
+_ENDS_IN_A_NUMBER = re.compile(r"(?!\.)(.*?)(\d+)\.(?:jpe?g|png|bmp|webp)", re.IGNORECASE)
+_PICTURE = re.compile(r"(?!\.)(.*\d.*)\.(?:jpe?g|png|bmp|webp|tiff?|p[gpn]m)", re.IGNORECASE)
+_NUMBER = re.compile(r"(\d+)")
+_TIMESTAMP = re.compile(
+    r"(?<!\d)(?:"
+    r"(?:19|20)\d\d\D?[01]\d\D?[0-3]\d\D*[0-2]\d\D?[0-5]\d\D?[0-5]\d"  # a date and a time
+    r"|[0-2]\d\D[0-5]\d\D[0-5]\d(?!\d)"  # a time alone
+    r"|[1-9]\d{8}"  # a count of seconds, or of their fractions, since 1970
+    r")"
+)
 
 
 def numbered_frames(folder: Path) -> list[tuple[int, str]]:
     """Each frame's number and file name, in order. Empty unless they form one series."""
-    matches = [match for name in os.listdir(folder) if (match := _NUMBERED_PICTURE.fullmatch(name))]  # noqa: PTH208
-    if len(matches) < 2 or len({match[1] for match in matches}) > 1:
+    names = os.listdir(folder)  # noqa: PTH208
+    # The usual form comes first, so that other pictures beside such a series are no part of it.
+    matches = [match for name in names if (match := _ENDS_IN_A_NUMBER.fullmatch(name))]
+    if len(matches) > 1 and len({match[1] for match in matches}) == 1:
+        return sorted((int(match[2]), match[0]) for match in matches)
+    matches = [match for name in names if (match := _PICTURE.fullmatch(name))]
+    numbers = _series([match[1] for match in matches])
+    return sorted(zip(numbers, (match[0] for match in matches), strict=True)) if numbers else []
+
+
+def frame_places(frames: Sequence[tuple[int, str]]) -> list[int]:
+    """Where each of `numbered_frames` stands, from 0. Missing frames leave their places empty.
+
+    Only a counter can show that one is missing; timestamps are uneven anyway.
+    """
+    steps = [later - earlier for (earlier, _), (later, _) in pairwise(frames)]
+    usual = Counter(steps).most_common(1)[0][0]
+    is_counter = usual and not any(step % usual for step in steps)
+    # Hours, minutes and seconds written as one number skip from 59 to 100, and 5959 to 10000.
+    is_clock = set(steps) <= {usual, usual + 40, usual + 4040} and all(
+        number % 100 < 60 for number, _ in frames
+    )
+    if not is_counter or is_clock or _TIMESTAMP.search(frames[0][1]):
+        return list(range(len(frames)))
+    return [(number - frames[0][0]) // usual for number, _ in frames]
+
+
+def _series(stems: Sequence[str]) -> list[int]:
+    """A number for each name, if the names differ only in a counter or a timestamp."""
+    pieces = [_NUMBER.split(stem) for stem in stems]
+    if len(stems) < 2 or len({tuple(split[::2]) for split in pieces}) > 1:
         return []
-    return sorted((int(match[2]), match[0]) for match in matches)
+    columns = list(zip(*pieces, strict=True))
+    varying = [place for place, column in enumerate(columns) if len(set(column)) > 1]
+    if not varying:
+        return []
+    counter = [int(digits) for digits in columns[varying[0]]]
+    if len(set(counter)) == len(stems):
+        return counter
+    # A first number that repeats tells several series apart, unless it is part of a timestamp.
+    stamps = [_TIMESTAMP.search(stem) for stem in stems]
+    if not all(stamps) or len({stamp.string[: stamp.start()] for stamp in stamps if stamp}) > 1:
+        return []
+    numbers = [0] * len(stems)
+    for place in varying:
+        width = max(map(len, columns[place]))
+        pad = str.ljust if columns[place - 1][0] == "." else str.rjust  # .5 comes after .25
+        numbers = [
+            number * 10**width + int(pad(digits, width, "0"))
+            for number, digits in zip(numbers, columns[place], strict=True)
+        ]
+    return numbers

@@ -9,9 +9,10 @@ import pytest
 from av.video.reformatter import Colorspace
 from PIL import Image
 
-from extract.decoding import readers
+from extract.decoding import counting, seeking
 from extract.decoding.hdr import HLG, PQ
-from extract.decoding.readers import SeekingReader
+from extract.decoding.index import index_packets
+from extract.decoding.seeking import SeekingReader
 from extract.decoding.video import Video
 from pipeline.demo.encoding import write_video
 from stores.clips import Clip
@@ -79,18 +80,18 @@ def test_sampled_frames_equal_a_straight_read(tmp_path, monkeypatch, name):
     codec, options, seekable = ENCODINGS[name]
     path = draw_video(tmp_path / name, 500, codec=codec, options=options)
     if seekable:
-        monkeypatch.delattr(readers.CountingReader, "read")
+        monkeypatch.delattr(counting.CountingReader, "read")
     assert_matches_straight_read(path)
     assert_matches_straight_read(path, threads=3)
 
 
 def test_only_what_is_sampled_is_decoded(tmp_path, monkeypatch):
     path = draw_video(tmp_path / "long.mp4", 2000, options={"x264-params": f"{X264}:bframes=3"})
-    decoded, checked = [], readers._checked
+    decoded, checked = [], seeking._checked
     monkeypatch.setattr(
-        readers, "_checked", lambda *a: (decoded.append(f) or f for f in checked(*a))
+        seeking, "_checked", lambda *a: (decoded.append(f) or f for f in checked(*a))
     )
-    reader = SeekingReader(Video(path))
+    reader = SeekingReader(video := Video(path), index_packets(video))
     assert len(list(reader.read(np.array([435, 1635])))) == 2
     # Each lies 35 frames after its keyframe, and half of those are never referred to.
     assert len(decoded) <= 42

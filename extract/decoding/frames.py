@@ -1,6 +1,7 @@
 """Decoding all the clips of one video in a single pass, as a stream of messages."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -11,31 +12,28 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
-from extract.decoding.frame_folder import FrameFolderReader
-from extract.decoding.index import MisleadingTimestamps
+from extract.decoding.counting import CountingReader
+from extract.decoding.index import index_packets
 from extract.decoding.pictures import PictureMaker
-from extract.decoding.readers import CountingReader, Reader, SeekingReader
-from extract.decoding.sampling import measure_footage, sample_bursts
+from extract.decoding.reader import Reader
+from extract.decoding.sampling import Sample as Sample
+from extract.decoding.sampling import frames_within, sample_clip
+from extract.decoding.seeking import MisleadingTimestamps, SeekingReader
+from extract.decoding.stills import holds_stills, open_stills
+from extract.decoding.timeline import Timeline
 from extract.decoding.video import Video
-from stores.clips import Clip, Footage
+from stores.clips import Clip
 from stores.errors import VideoError
 from stores.spec import FeatureSpec
 
 
 @dataclass(frozen=True)
-class Sample:
-    """A clip's frame numbers (segments x burst) and the time of each burst's first frame."""
-
-    frames: NDArray[np.int64]
-    times: NDArray[np.float64]
-    footage: Footage
-
-
-@dataclass(frozen=True)
 class Samples:
-    """Announces the pictures that follow. A second one starts the video afresh."""
+    """Announces the pictures that follow. A later one replaces it, and they start afresh."""
 
     of_clips: dict[Clip, Sample | VideoError]
+    same_frames: bool = False
+    """Whether the pictures that came before still go by the same numbers."""
 
 
 @dataclass(frozen=True)
@@ -56,21 +54,21 @@ def decode_clips(
     on_packet: Callable[[], None] = lambda: None,
 ) -> Iterator[Samples | Picture]:
     """The clips share one video. Raises VideoError if the video as a whole is at fault."""
-    return _reading(clips, threads, on_packet, lambda reader: _decode(reader, clips, spec))
+    return _reading(clips, on_packet, lambda reader: _decode(reader, clips, spec), threads)
 
 
 def frame_times(
     clips: Sequence[Clip], on_packet: Callable[[], None] = lambda: None
-) -> Iterator[NDArray[np.float64]]:
+) -> Iterator[Timeline]:
     """One message: the time of every frame of the clips' video."""
-    return _reading(clips, 1, on_packet, lambda reader: iter([reader.times]))
+    return _reading(clips, on_packet, lambda reader: iter([reader.timeline]), check_end=True)
 
 
 def frame_times_if_in_doubt(
     clips: Sequence[Clip], on_packet: Callable[[], None] = lambda: None
-) -> Iterator[NDArray[np.float64]]:
+) -> Iterator[Timeline]:
     """As `frame_times`, but no message if the header has room for every span."""
-    if not clips[0].video.is_dir():
+    if not holds_stills(clips[0].video):
         with closing(Video(clips[0].video)) as video:
             if all((c.stop_seconds or c.start_seconds) < video.stated_seconds for c in clips):
                 return
@@ -79,19 +77,22 @@ def frame_times_if_in_doubt(
 
 def _reading(
     clips: Sequence[Clip],
-    threads: int,
     on_packet: Callable[[], None],
     use: Callable[[Reader], Iterator[T]],
+    threads: int = 1,
+    check_end: bool = False,
 ) -> Iterator[T]:
     try:
-        if clips[0].video.is_dir():
-            yield from use(FrameFolderReader(clips, on_packet))
+        if holds_stills(clips[0].video):
+            with open_stills(clips, on_packet) as stills:
+                yield from use(stills)
             return
         with closing(Video(clips[0].video, threads, on_packet)) as video:
+            index = index_packets(video)
             try:
-                yield from use(SeekingReader(video))
+                yield from use(SeekingReader(video, index, check_end))
             except MisleadingTimestamps:
-                yield from use(CountingReader(video))
+                yield from use(CountingReader(video, index))
     except av.FFmpegError as error:
         raise VideoError(f"cannot be decoded ({error.strerror})") from error
     except OSError as error:
@@ -101,28 +102,68 @@ def _reading(
 def _decode(
     reader: Reader, clips: Sequence[Clip], spec: FeatureSpec
 ) -> Iterator[Samples | Picture]:
-    @cache  # the parts of a long clip share it
-    def bursts_of(whole: Clip) -> tuple[NDArray[np.int64], Footage]:
-        bursts = sample_bursts(reader.times, whole, spec, reader.key_frames)
-        return bursts, measure_footage(reader.times, whole, spec)
+    """Decodes only what is sampled. If that meets damage, finds all of it and samples again."""
+    make_picture = PictureMaker(spec)
 
-    samples: dict[Clip, Sample | VideoError] = {}
-    is_wanted = np.zeros(len(reader.times), bool)
-    for clip in clips:
+    def pictures(samples: dict[Clip, Sample | VideoError]) -> Iterator[Picture]:
+        is_wanted = np.zeros(len(reader.timeline.times), bool)
+        for sample in samples.values():
+            if isinstance(sample, Sample):
+                is_wanted[sample.frames] = True
+        numbers = np.flatnonzero(is_wanted)
+        for number, frame in zip(numbers.tolist(), reader.read(numbers), strict=True):
+            if isinstance(frame, VideoError):
+                yield Picture(number, frame)
+            else:
+                yield Picture(number, make_picture(frame, reader.pixel_aspect))
+
+    samples = _sample(reader.timeline, clips, spec)
+    if _can_start_unchecked(samples):
+        yield Samples(samples)
+        for picture in pictures(samples):
+            if isinstance(picture.pixels, VideoError):
+                break
+            yield picture
+        else:
+            return
+    times = reader.timeline.times
+    firsts, ends = zip(*(frames_within(times, clip) for clip in clips), strict=True)
+    # A span between two frames shows the one before it.
+    reader.find_damage(max(0, min(firsts) - 1), max(ends) - 1)
+    samples = _sample(reader.timeline, clips, spec)
+    yield Samples(samples, same_frames=np.array_equal(times, reader.timeline.times))
+    yield from pictures(samples)
+
+
+class _OtherLength(VideoError):
+    """A clip has another number of parts than were laid out for it."""
+
+
+def _can_start_unchecked(samples: dict[Clip, Sample | VideoError]) -> bool:
+    """Not if damage in parts that are not asked for would go unseen, or may explain a length."""
+    asked = Counter(replace(clip, part=0) for clip in samples)
+    return all(count >= clip.parts for clip, count in asked.items()) and not any(
+        isinstance(sample, _OtherLength) for sample in samples.values()
+    )
+
+
+def _sample(
+    timeline: Timeline, clips: Sequence[Clip], spec: FeatureSpec
+) -> dict[Clip, Sample | VideoError]:
+    @cache  # the parts of a long clip share it
+    def of_whole(clip: Clip) -> Sample | VideoError:
         try:
-            bursts, footage = bursts_of(replace(clip, part=0))
-            if math.ceil(len(bursts) / spec.segments) != clip.parts:
-                raise VideoError("it decodes to another length than its packets promise")
+            sample = sample_clip(timeline, clip, spec)
         except VideoError as error:
-            samples[clip] = error
-        else:
-            frames = bursts[clip.part * spec.segments :][: spec.segments]
-            samples[clip] = Sample(frames, reader.times[frames[:, 0]], footage)
-            is_wanted[frames] = True
-    yield Samples(samples)
-    make_picture, numbers = PictureMaker(spec), np.flatnonzero(is_wanted)
-    for number, frame in zip(map(int, numbers), reader.read(numbers), strict=True):
-        if isinstance(frame, VideoError):
-            yield Picture(number, frame)
-        else:
-            yield Picture(number, make_picture(frame, reader.pixel_aspect))
+            return error
+        if math.ceil(len(sample.frames) / spec.segments) != clip.parts:
+            return _OtherLength("it decodes to another length than its packets promise")
+        return sample
+
+    def of_part(clip: Clip) -> Sample | VideoError:
+        if isinstance(whole := of_whole(replace(clip, part=0)), VideoError):
+            return whole
+        row = slice(clip.part * spec.segments, (clip.part + 1) * spec.segments)
+        return Sample(whole.frames[row], whole.times[row], whole.footage, whole.gaps[row])
+
+    return {clip: of_part(clip) for clip in clips}

@@ -1,131 +1,172 @@
 """One pass over a video's packets, without decoding: where each frame is, and is the file whole."""
 
-from array import array
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
+from __future__ import annotations
 
-import av.logging
+from array import array
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
+from av.packet import Packet
 from numpy.typing import NDArray
 
-from extract.decoding.video import Video
+from extract.decoding.clock import is_one_clock, usual_step
+from extract.decoding.truncation import is_cut_short, states_its_length
+from extract.decoding.video import Video, logged_errors
 from stores.errors import VideoError
+from stores.video_files import PICTURE_FORMATS
 
-# No codec shows a frame this many places from where it decodes it; a restarted clock does.
-MOST_REORDERED = 64
-
-
-class MisleadingTimestamps(Exception):
-    """The packets' timestamps do not name the frames that come out of the decoder."""
+NO_PTS = np.iinfo(np.int64).min
+JOIN_WITHIN_PACKETS = 2
+# An MPEG-4 packet this short only says that the picture before it stays.
+NOT_CODED_BYTES = 8
 
 
 @dataclass(frozen=True)
 class PacketIndex:
-    """Packets count in decoding order, frames in the order that they are shown."""
+    """Each array has an entry for every packet, in decoding order."""
 
-    packet_pts: NDArray[np.int64]
-    packet_dts: NDArray[np.int64]
-    frame_packets: NDArray[np.intp]  # the packet that holds each frame
-    key_packets: NDArray[np.intp]
-    by_pts: NDArray[np.intp]
-
-    @property
-    def frame_pts(self) -> NDArray[np.int64]:
-        return self.packet_pts[self.frame_packets]
-
-    @property
-    def reorders(self) -> bool:
-        return bool((np.diff(self.frame_packets) < 0).any())
-
-    def keys_before(self, frames: NDArray[np.int64]) -> NDArray[np.intp]:
-        """For each frame, the packet where decoding must start.
-
-        Going by pts sends the leading frames of an open GOP to the keyframe before theirs.
-        """
-        pts = self.packet_pts[self.frame_packets[frames]]
-        return self.key_packets[
-            np.searchsorted(self.packet_pts[self.key_packets], pts, "right") - 1
-        ]
-
-    def packet_with(self, pts: int | None) -> int | None:
-        if pts is None:
-            return None
-        place = np.searchsorted(self.packet_pts, pts, sorter=self.by_pts)
-        packet = int(self.by_pts[min(int(place), len(self.by_pts) - 1)])
-        return packet if self.packet_pts[packet] == pts else None
+    pts: NDArray[np.int64]
+    dts: NDArray[np.int64]
+    is_key: NDArray[np.bool_]
+    is_shown: NDArray[np.bool_]
+    is_damaged: NDArray[np.bool_]
+    """As far as the container can tell."""
+    holds_fields: bool
+    """Whether some packets hold only half of an interlaced frame."""
+    allows_seeking: bool
+    """Whether every packet is a frame with a time of its own, and keyframes stand alone."""
+    is_cut_short: bool
+    may_end_torn: bool
+    """Whether a damaged last packet is where the file stops, and so is no frame of it."""
 
 
 def index_packets(video: Video) -> PacketIndex:
-    pts, dts, is_key, is_shown = array("q"), array("q"), array("b"), array("b")
-    all_timed = True
-    with _refusing_damage(video):
-        for packet in video.packets():
-            all_timed = all_timed and packet.pts is not None
-            pts.append(packet.pts or 0)
-            dts.append(pts[-1] if packet.dts is None else packet.dts)
-            is_key.append(packet.is_keyframe)
-            is_shown.append(not packet.is_discard)
-    if not pts:
+    states_length = states_its_length(video)
+    if video.format == "matroska" and _complaints(video, video.errors_on_opening):
+        # Opening reads ahead, so its complaints do not say at which packet the damage lies.
+        video.reopen(probesize="32")
+        listing = _Listing(video)
+        video.reopen()
+        listing.is_torn |= not listing.corrupt
+    else:
+        listing = _Listing(video)
+    if video.format == "avi" and len(listing.pts) < len(video.stream.index_entries):
+        # Read straight through, an AVI drops damaged frames unnoticed and renumbers the rest.
+        video.demuxer_options["fflags"] = "sortdts"
+        video.reopen()
+        listing = _Listing(video)
+    if not listing.pts:
         raise VideoError("has no frames")
-    _refuse_truncation(video, len(pts))
+    if len(listing.pts) == 1 and video.format in PICTURE_FORMATS.split(","):
+        raise VideoError("not a video, but a single picture")
 
-    packet_pts, keys = np.asarray(pts), np.flatnonzero(is_key)
-    # Program streams time only some packets; the rest are guessed, and differently after a seek.
-    if (
-        not (all_timed and len(keys) and is_one_clock(packet_pts))
-        or video.container.format.name == "mpeg"
-    ):
-        raise MisleadingTimestamps
-    by_pts = np.argsort(packet_pts)
-    # A recording that starts between keyframes has nothing to show before the first one.
-    shown = np.asarray(is_shown, bool) & (packet_pts >= packet_pts[keys[0]])
-    if not shown.any() or (np.diff(packet_pts[keys]) < 0).any():
-        raise MisleadingTimestamps
-    return PacketIndex(packet_pts, np.asarray(dts), by_pts[shown[by_pts]], keys, by_pts)
-
-
-def is_one_clock(pts: NDArray[np.int64]) -> bool:
-    """Whether the timestamps are distinct and in order, apart from the codec's reordering."""
-    order = np.argsort(pts)
-    displacement = np.abs(order - np.arange(len(pts))).max()
-    return bool(displacement <= MOST_REORDERED and (np.diff(pts[order]) > 0).all())
-
-
-@contextmanager
-def _refusing_damage(video: Video) -> Iterator[None]:
-    """Matroska's reader skips damage and stops at a cut with no sign but a line in the log."""
-    level = av.logging.get_level()
-    av.logging.set_level(av.logging.ERROR)
-    av.logging.set_skip_repeated(False)
-    try:
-        with av.logging.Capture() as lines:
-            yield
-    finally:
-        av.logging.set_level(level)
-    for _, source, message in lines:
-        if source == video.container.format.name:
-            raise VideoError(f"is cut short or damaged ({message.strip()})")
+    pts, is_key = np.asarray(listing.pts), np.asarray(listing.is_key, bool)
+    is_shown = np.ones(len(pts), bool)
+    is_shown[listing.discarded] = False
+    is_damaged = _damaged_packets(video, listing.corrupt, is_key)
+    starts = np.sort(pts[pts != NO_PTS]) * video.tick_seconds
+    cut_short = is_cut_short(
+        video,
+        packets=len(pts) - int(is_damaged[-1]),
+        end=float(starts[-1]) if len(starts) else np.inf,
+        step=usual_step(starts),
+        is_torn=listing.is_torn or bool(is_damaged[-1]),
+    )
+    allows_seeking = (
+        len(starts) == len(pts)
+        and is_one_clock(pts)
+        and bool(is_key.any() and (np.diff(pts[is_key]) > 0).all())
+        and not (listing.holds_fields or listing.needs_every_packet)
+        # Program streams time only some packets; the rest are guessed, differently after a seek.
+        and video.format != "mpeg"
+    )
+    return PacketIndex(
+        pts=pts,
+        dts=np.asarray(listing.dts),
+        is_key=is_key,
+        is_shown=is_shown,
+        is_damaged=is_damaged,
+        holds_fields=listing.holds_fields,
+        allows_seeking=allows_seeking,
+        is_cut_short=cut_short,
+        may_end_torn=cut_short or not states_length,
+    )
 
 
-def _refuse_truncation(video: Video, packets: int) -> None:
-    container = video.container.format.name
-    if container.startswith("mov"):
-        promised = sum(entry.size > 0 for entry in video.stream.index_entries)
-        if packets < promised:
-            raise VideoError(f"is cut short: it holds {packets} of its {promised} frames")
-    elif container == "avi" and (missing := _missing_riff_bytes(video.path)):
-        raise VideoError(f"is cut short: its last {missing:,} bytes are missing")
+class _Listing:
+    """What the demuxer says of each packet. This loop is most of the work on a long video."""
+
+    def __init__(self, video: Video) -> None:
+        self.pts, self.dts, self.is_key = array("q"), array("q"), array("b")
+        self.discarded: list[int] = []
+        self.corrupt: list[int] = []
+        self.is_torn = self.holds_fields = self.needs_every_packet = False
+        decoder, field_ticks = video.decoder, _longest_field_ticks(video)
+        self._codec, self._has_palette = decoder.name, decoder.pix_fmt == "pal8"
+        looks_inside = self._has_palette or self._codec in ("mpeg4", "vp8")
+        with logged_errors() as errors:
+            for number, packet in enumerate(video.packets()):
+                pts, dts, is_key = packet.pts, packet.dts, packet.is_keyframe
+                self.pts.append(NO_PTS if pts is None else pts)
+                self.dts.append(self.pts[-1] if dts is None else dts)
+                self.is_key.append(is_key)
+                if packet.is_discard:
+                    self.discarded.append(number)
+                if packet.is_corrupt:
+                    self.corrupt.append(number)
+                # Matroska's reader skips damage with no sign but a line in the log. The damage
+                # may have begun within the packet before.
+                if errors and _complaints(video, errors):
+                    self.corrupt += [max(0, number - 1), number]
+                if field_ticks and 0 < (packet.duration or 0) < field_ticks:
+                    self.holds_fields = True
+                if (is_key or looks_inside) and self._cannot_be_passed_over(packet, number):
+                    self.needs_every_packet = True
+            self.is_torn = _complaints(video, errors)
+        # A GIF's decoder makes do with half a picture. A whole one ends in an empty block.
+        if self._codec == "gif" and self.pts and not bytes(packet).endswith((b"\0", b"\0;")):
+            self.corrupt.append(number)
+
+    def _cannot_be_passed_over(self, packet: Packet[Any], number: int) -> bool:
+        """Whether the packet sets up later keyframes, or is no frame and so upsets the count."""
+        if self._has_palette and packet.has_sidedata("palette"):
+            return True
+        if packet.is_keyframe and number and packet.has_sidedata("new_extradata"):
+            return True
+        if self._codec == "vp8":
+            return not memoryview(packet)[0] & 0x10  # the header's show_frame bit
+        return self._codec == "mpeg4" and packet.size <= NOT_CODED_BYTES
 
 
-def _missing_riff_bytes(path: Path) -> int:
-    """An AVI's frame count is often wrong, but the lengths of its RIFF chunks are not."""
-    unknown_length = 0xFFFFFFFF
-    end = 0
-    with path.open("rb") as file:
-        while (header := file.read(8)).startswith(b"RIFF"):
-            if (length := int.from_bytes(header[4:], "little")) == unknown_length:
-                break
-            end = file.seek(length, 1)
-    return max(0, end - path.stat().st_size)
+def _complaints(video: Video, errors: list[tuple[int, str, str]]) -> bool:
+    """Whether any of the logged errors is the demuxer's. Empties the list."""
+    sources = [source for _, source, _ in errors]
+    errors.clear()
+    return video.container.format.name in sources
+
+
+def _longest_field_ticks(video: Video) -> float:
+    """A packet that lasts less than this holds one field; 0 where none can."""
+    decoder, progressive = video.decoder, 1
+    # A transport stream may turn to fields after a progressive start.
+    may_hold_fields = decoder.field_order > progressive or video.format in ("mpegts", "h264")
+    if decoder.name == "h264" and may_hold_fields and decoder.framerate:
+        return 0.75 / float(decoder.framerate) / video.tick_seconds
+    return 0.0
+
+
+def _damaged_packets(
+    video: Video, corrupt: list[int], is_key: NDArray[np.bool_]
+) -> NDArray[np.bool_]:
+    is_damaged = np.zeros(len(is_key), bool)
+    is_damaged[corrupt] = True
+    if video.format == "mpegts":
+        # Where transport streams were joined, their counters jump although nothing is lost.
+        for packet in corrupt:
+            if is_key[packet + 1 : packet + 1 + JOIN_WITHIN_PACKETS].any():
+                is_damaged[packet] = False
+    elif video.format == "mpeg" and is_damaged[-1]:
+        # All the frames in a torn chunk of a program stream are marked, but only the last is torn.
+        is_damaged[np.flatnonzero(~is_damaged).max(initial=-1) + 1 : -1] = False
+    return is_damaged

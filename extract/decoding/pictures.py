@@ -4,37 +4,93 @@ from typing import Any
 
 import numpy as np
 from av import VideoFrame
+from av.filter import Graph
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
 from extract.decoding.hdr import HLG, PQ, tone_map
+from extract.decoding.orientation import Orientation, Region
+from stores.errors import VideoError
 from stores.spec import FeatureSpec
+
+# Colour matrices, as ITU-T H.273 numbers them. FFmpeg's scaler refuses all that are named here.
+YCGCO = 8
+NEAREST_MATRICES = {3: "ITU601", 10: "BT2020", 12: "BT2020", 13: "BT2020"}
+UNKNOWN_MATRICES = {11: "SMPTE ST 2085", 14: "ICtCp", 15: "IPT-C2", 16: "YCgCo-Re", 17: "YCgCo-Ro"}
+YCGCO_TO_RGB = np.array([[1, -1, 1], [1, 1, 0], [1, -1, -1]], np.float32)
+# Averaging each line with the two beside it gives both fields of a frame the same weight.
+BLEND_FIELDS = ":".join(f"{n}m=0 1 0 0 2 0 0 1 0:{n}rdiv=0.25" for n in range(4))
 
 
 class PictureMaker:
-    """Scales, rotates and crops. It holds FFmpeg's scaler, which is costly to set up."""
+    """Scales, orients and crops. It holds FFmpeg's scaler and filters, which are costly to set up.
 
-    def __init__(self, spec: FeatureSpec) -> None:
-        self._spec = spec
+    A `region` of the upright picture is cut out first, and then stands for the whole picture.
+    """
+
+    def __init__(self, spec: FeatureSpec, region: Region | None = None) -> None:
+        self._spec, self._region = spec, region
         self._scaler = VideoReformatter()
+        self._graph: Graph | None = None
+        self._graph_filters: list[tuple[str, str]] = []
 
     def __call__(self, frame: VideoFrame, pixel_aspect: float) -> NDArray[np.uint8]:
-        size = self._spec.size
-        width, height = self._scaled_size(frame.width * pixel_aspect, frame.height)
+        size, orientation = self._spec.size, Orientation.of(frame)
+        filters, columns, rows = [], frame.width, frame.height
+        if self._region:
+            left, top, across, down = orientation.as_stored(self._region)
+            (x, columns), (y, rows) = _pixels(left, across, columns), _pixels(top, down, rows)
+            filters.append(("crop", f"{columns}:{rows}:{x}:{y}:exact=1"))
+        width, height = self._scaled_size(columns * pixel_aspect, rows)
+        if frame.interlaced_frame:
+            # The scaler would keep the fields apart. Shrinking them as one picture blends them,
+            # but only if it at least halves the height.
+            filters.append(("setfield", "prog"))
+            if 2 * height > rows:
+                filters.insert(0, ("convolution", BLEND_FIELDS))
         is_hdr = frame.color_trc in (HLG, PQ)
-        # The scaler follows the frame's own matrix and range; untagged video reads as BT.601.
-        scaled = self._scaler.reformat(
-            frame,
-            width,
-            height,
-            "rgb48le" if is_hdr else "rgb24",
-            interpolation=self._spec.interpolation.upper(),
-            threads=1,
-        )
-        upright = np.rot90(scaled.to_ndarray(), round(frame.rotation / 90))
-        top, left = (max(0, side - size) // 2 for side in upright.shape[:2])
-        square: NDArray[Any] = np.ascontiguousarray(upright[top : top + size, left : left + size])
+        scaled = self._scaled(self._filtered(frame, filters), width, height, 16 if is_hdr else 8)
+        upright = orientation.upright(scaled)
+        y, x = (max(0, side - size) // 2 for side in upright.shape[:2])
+        square: NDArray[Any] = np.ascontiguousarray(upright[y : y + size, x : x + size])
         return self._padded(tone_map(square, frame.color_trc) if is_hdr else square)
+
+    def _filtered(self, frame: VideoFrame, filters: list[tuple[str, str]]) -> VideoFrame:
+        if not filters:
+            return frame
+        source = (
+            f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:time_base=1/1:"
+            f"colorspace={frame.colorspace}:range={frame.color_range}"
+        )
+        filters = [("buffer", source), *filters, ("buffersink", "")]
+        if self._graph is None or filters != self._graph_filters:
+            self._graph, self._graph_filters = Graph(), filters
+            self._graph.threads = 1
+            self._graph.link_nodes(*(self._graph.add(*step) for step in filters)).configure()
+        self._graph.vpush(frame)
+        return self._graph.vpull()
+
+    def _scaled(self, frame: VideoFrame, width: int, height: int, bits: int) -> NDArray[Any]:
+        """In RGB, by the frame's own matrix and range. Untagged video reads as BT.601."""
+
+        def scale(format: str, **colour: Any) -> NDArray[Any]:
+            interpolation = self._spec.interpolation.upper()
+            return self._scaler.reformat(
+                frame, width, height, format, interpolation=interpolation, threads=1, **colour
+            ).to_ndarray()
+
+        matrix = frame.colorspace
+        if matrix in UNKNOWN_MATRICES:
+            raise VideoError(f"its colour matrix, {UNKNOWN_MATRICES[matrix]}, cannot be converted")
+        if matrix != YCGCO:
+            rgb = "rgb24" if bits == 8 else "rgb48le"
+            return scale(rgb, src_colorspace=NEAREST_MATRICES.get(matrix))
+        # With the same matrix on both sides, the scaler leaves the three components as they are.
+        planes = scale(
+            "yuv444p16le", src_colorspace="ITU601", dst_colorspace="ITU601", dst_color_range="JPEG"
+        )
+        shares = ((planes / 65535 - (0, 0.5, 0.5)) @ YCGCO_TO_RGB.T).clip(0, 1)
+        return np.rint(shares * (2**bits - 1)).astype(f"uint{bits}")
 
     def _scaled_size(self, width: float, height: float) -> tuple[int, int]:
         spec = self._spec
@@ -51,3 +107,9 @@ class PictureMaker:
         top, left = (size - height) // 2, (size - width) // 2
         square[top : top + height, left : left + width] = picture
         return square
+
+
+def _pixels(start: float, share: float, side: int) -> tuple[int, int]:
+    """A stretch of a side, given in shares of it, as its first pixel and at least one in all."""
+    first = min(max(0, round(start * side)), side - 1)
+    return first, max(1, min(round((start + share) * side), side) - first)

@@ -1,19 +1,72 @@
 """Which frames of a video a clip's bursts are made of."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from extract.decoding.clock import usual_step
+from extract.decoding.timeline import ROUNDING_SECONDS, Timeline, is_pause
+from extract.decoding.timeline import duration_of as duration_of
 from stores.clips import Clip, Footage
 from stores.errors import VideoError
 from stores.spec import FeatureSpec
 
 # Published annotations overshoot their videos by up to 1.6 seconds.
 STOP_OVERSHOOT_SECONDS = 2.0
-# Matroska rounds timestamps to milliseconds, and people round the times that they type.
-ROUNDING_SECONDS = 0.0006
+# The share of a clip's positions that may rest on damage.
+MOST_LOST = 0.1
+# Pauses in a recording that take up more than this share of a clip are passed over.
+MOST_PAUSED = 0.1
 NO_FRAMES = np.empty(0, np.int64)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A clip's frame numbers (positions x burst) and the time of each burst's first frame."""
+
+    frames: NDArray[np.int64]
+    times: NDArray[np.float64]
+    footage: Footage
+    gaps: NDArray[np.bool_]
+    """The positions at a fixed stride that rest on damage. Each keeps its time, but its frames
+    are those of the nearest sound position."""
+
+
+def sample_clip(timeline: Timeline, clip: Clip, spec: FeatureSpec) -> Sample:
+    """All the positions of a whole clip, clear of the damage that the timeline knows of."""
+    timeline.require_end_of(clip)
+    times, length = timeline.times, spec.burst_frames
+    own_frames = _clip_frames(times, clip, spec.fps)
+    frames = _filling_a_burst(own_frames, length)
+    starts = _starts(times, frames, spec, timeline.key_frames)
+    first, last = int(frames[0]), int(frames[-1])
+    seconds = float(times[own_frames[-1]] - times[first])
+    own_rate = round((len(own_frames) - 1) / seconds, 3) if seconds else None
+    footage = Footage(len(own_frames), spec.fps or own_rate, timeline.lost_seconds(first, last))
+
+    sound_starts, gaps = starts, np.zeros(len(starts), bool)
+    if (lost := timeline.lost[frames]).any():
+        is_spoilt = np.convolve(lost, np.ones(length), "valid") > 0
+        candidates = starts if spec.stride else np.arange(len(is_spoilt))
+        # A few bursts may land on a short glitch by chance, so all the places count as well.
+        if (share := min(is_spoilt[starts].mean(), is_spoilt[candidates].mean())) > MOST_LOST:
+            cause = f" ({timeline.cause})" if timeline.cause else ""
+            raise VideoError(
+                f"is damaged{cause}: {footage.lost_seconds:g} s are lost, the first at "
+                f"{times[frames[lost.argmax()]]:.2f} s. That costs {share:.0%} of its positions, "
+                f"and {MOST_LOST:.0%} is the limit; spans that avoid the damage can be used"
+            )
+        sound = candidates[~is_spoilt[candidates]]
+        sound_starts = sound[_nearest(sound, starts)]
+        if spec.stride:
+            gaps = is_spoilt[starts]
+        else:
+            starts = sound_starts
+    return Sample(
+        frames[sound_starts[:, None] + np.arange(length)], times[frames[starts]], footage, gaps
+    )
 
 
 def sample_bursts(
@@ -22,55 +75,66 @@ def sample_bursts(
     spec: FeatureSpec,
     key_frames: NDArray[np.int64] = NO_FRAMES,
 ) -> NDArray[np.int64]:
-    """Frame numbers, positions x burst_frames, given the time of every frame of the video.
-
-    Without a stride, the first burst starts on the clip's first frame, the last ends on its last,
-    and the others start evenly in time between them. A clip shorter than a burst is slowed down
-    to fill one.
-    """
-    frames, length = _timeline(times, clip, spec.fps), spec.burst_frames
-    if len(frames) < length:
-        frames = frames[np.arange(length) * len(frames) // length]
-    possible = len(frames) - length + 1
-    if spec.stride is not None:
-        starts = np.arange(0, possible, spec.stride)
-    elif spec.fps is not None:
-        starts = _spread(np.arange(possible) / spec.fps, spec.segments)
-    else:
-        starts = _spread(times[frames[:possible]], spec.segments)
-        if spec.fast:
-            starts = _snapped(starts, key_frames - frames[0], possible)
-    return frames[starts[:, None] + np.arange(length)]
+    """Frame numbers, positions x burst_frames, given the time of every frame of a sound video."""
+    return sample_clip(Timeline(times, np.zeros(len(times), bool), key_frames), clip, spec).frames
 
 
-def measure_footage(times: NDArray[np.float64], clip: Clip, spec: FeatureSpec) -> Footage:
-    frames = _timeline(times, clip, spec.fps)
-    seconds = float(times[frames[-1]] - times[frames[0]])
-    own_rate = round((len(frames) - 1) / seconds, 3) if seconds else None
-    return Footage(len(frames), spec.fps or own_rate)
+def frames_within(times: NDArray[np.float64], clip: Clip) -> tuple[int, int]:
+    """The clip's first frame, and the one after its last."""
+    stop = math.inf if clip.stop_seconds is None else clip.stop_seconds
+    first, end = np.searchsorted(times + ROUNDING_SECONDS, [clip.start_seconds, stop])
+    return int(first), int(end)
 
 
-def duration_of(times: NDArray[np.float64]) -> float:
-    """The last frame is taken to last as long as the one before it."""
-    return float(2 * times[-1] - times[-2]) if len(times) > 1 else ROUNDING_SECONDS
-
-
-def _timeline(times: NDArray[np.float64], clip: Clip, fps: float | None) -> NDArray[np.int64]:
+def _clip_frames(times: NDArray[np.float64], clip: Clip, fps: float | None) -> NDArray[np.int64]:
     """The clip's frames; with `fps`, the one on screen at each tick of that rate."""
     duration = duration_of(times)
     stop = duration if clip.stop_seconds is None else clip.stop_seconds
     if clip.start_seconds >= duration or stop > duration + STOP_OVERSHOOT_SECONDS:
         raise VideoError(f"the span {clip.span[1:]} s lies outside its {duration:.2f} seconds")
-    first, end = np.searchsorted(times + ROUNDING_SECONDS, [clip.start_seconds, stop]).tolist()
-    if clip.stop_seconds is None:
-        end = len(times)
+    first, end = frames_within(times, clip)
     if first == end:  # a span between two frames shows the earlier one
         return np.array([max(0, first - 1)])
     if fps is None:
         return np.arange(first, end)
-    ticks = max(1, math.ceil((min(stop, duration) - times[first] - 2 * ROUNDING_SECONDS) * fps))
-    moments = times[first] + np.arange(ticks) / fps + 2 * ROUNDING_SECONDS
-    return np.minimum(np.searchsorted(times, moments, "right") - 1, end - 1)
+    played = _without_pauses(np.append(times[first:end], min(stop, duration)))
+    ticks = max(1, math.ceil((played[-1] - played[0] - 2 * ROUNDING_SECONDS) * fps))
+    moments = played[0] + np.arange(ticks) / fps + 2 * ROUNDING_SECONDS
+    return first + np.searchsorted(played[:-1], moments, "right") - 1
+
+
+def _filling_a_burst(frames: NDArray[np.int64], length: int) -> NDArray[np.int64]:
+    """A clip shorter than a burst is slowed down to fill one."""
+    return frames[np.arange(length) * len(frames) // length] if len(frames) < length else frames
+
+
+def _starts(
+    times: NDArray[np.float64],
+    frames: NDArray[np.int64],
+    spec: FeatureSpec,
+    key_frames: NDArray[np.int64],
+) -> NDArray[np.int64]:
+    """Where in `frames` each burst starts.
+
+    Without a stride, the first burst starts on the clip's first frame, the last ends on its last,
+    and the others start evenly in time between them.
+    """
+    possible = len(frames) - spec.burst_frames + 1
+    if spec.stride is not None:
+        return np.arange(0, possible, spec.stride)
+    if spec.fps is not None:
+        return _spread(np.arange(possible) / spec.fps, spec.segments)
+    starts = _spread(times[frames[:possible]], spec.segments)
+    return _snapped(starts, key_frames - frames[0], possible) if spec.fast else starts
+
+
+def _without_pauses(times: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Shorten each pause to one frame, or the two frames beside it would swallow the sample."""
+    steps, usual = np.diff(times), usual_step(times)
+    excess = np.where(is_pause(steps, usual), steps - usual, 0)
+    if excess.sum() <= MOST_PAUSED * (times[-1] - times[0]):
+        return times
+    return times - np.concatenate([[0], np.cumsum(excess)])
 
 
 def _spread(times: NDArray[np.float64], count: int) -> NDArray[np.int64]:
@@ -82,6 +146,7 @@ def _spread(times: NDArray[np.float64], count: int) -> NDArray[np.int64]:
     if np.abs(times - steady).max() <= 2 * ROUNDING_SECONDS:
         positions = shares * last
     else:
+        times = _without_pauses(times)
         targets = times[0] + shares * (times[-1] - times[0])
         positions = np.interp(targets, times, np.arange(len(times)))
     return np.rint(positions).astype(np.int64)
@@ -94,6 +159,10 @@ def _snapped(
     keys = keys[(keys >= 0) & (keys < possible)]
     if not len(keys):
         return starts
-    nearest = keys[np.searchsorted((keys[:-1] + keys[1:]) / 2, starts)]
+    nearest = keys[_nearest(keys, starts)]
     halfway = np.concatenate([[-np.inf], (starts[:-1] + starts[1:]) / 2, [np.inf]])
     return np.where((halfway[:-1] < nearest) & (nearest < halfway[1:]), nearest, starts)
+
+
+def _nearest(ascending: NDArray[np.int64], wanted: NDArray[np.int64]) -> NDArray[np.intp]:
+    return np.searchsorted((ascending[:-1] + ascending[1:]) / 2, wanted)

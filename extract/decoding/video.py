@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from itertools import islice
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import av
+import av.logging
 from av.packet import Packet
-from av.stream import Disposition
 
 from stores.errors import VideoError
+from stores.video_files import open_video
 
-# Formats that hold their own pictures. Playlists and the like would open other files or URLs.
-FORMATS = "mov,matroska,avi,mpegts,mpeg,mpegvideo,m4v,flv,asf,ogg,mxf,dv,h264,hevc,yuv4mpegpipe"
-JOIN_WITHIN_PACKETS = 2
 MOST_PIXELS = 16384 * 8704
+# A demuxer that refuses this many times in a row has found no way past the damage.
+MOST_READ_ERRORS = 1000
+# Unlike the others, these decoders do not mark the frames that they could not finish.
+SILENT_DECODERS = ("hevc", "mjpeg")
 
 
 class Video:
@@ -26,13 +28,30 @@ class Video:
         self, path: Path, threads: int = 1, on_packet: Callable[[], None] = lambda: None
     ) -> None:
         self.path = path
-        self._threads = threads
-        self._on_packet = on_packet
-        self._open()
+        self.on_packet = on_packet
+        # Changes to these two take effect on reopening.
+        self.threads = threads
+        self.demuxer_options: dict[str, str] = {}
+        with logged_errors() as self.errors_on_opening:
+            self._open()
+
+    @property
+    def format(self) -> str:
+        """FFmpeg's first name for it: `mov` is also MP4, and `matroska` is also WebM."""
+        return self.container.format.name.partition(",")[0]
 
     @property
     def pixel_aspect(self) -> float:
         return float(self.stream.sample_aspect_ratio or 1)
+
+    @property
+    def tick_seconds(self) -> float:
+        return float(self.stream.time_base or 0)
+
+    @property
+    def clock_may_jump(self) -> bool:
+        """In formats made for broadcast, a jump of the clock does not mean that time passed."""
+        return bool(self.container.format.flags & av.format.Flags.ts_discont.value)
 
     @property
     def stated_seconds(self) -> float:
@@ -41,48 +60,53 @@ class Video:
             return float(self.stream.duration * self.stream.time_base)
         return (self.container.duration or 0) / av.time_base
 
-    def packets(self) -> Iterator[Packet[Any]]:
-        """Packets from the current position on, in decoding order."""
-        packets = (packet for packet in self.container.demux(self.stream) if packet.size)
-        for packet in packets:
-            self._on_packet()
-            # Where transport streams were joined, their counters jump although nothing is lost.
-            following = list(islice(packets, JOIN_WITHIN_PACKETS)) if packet.is_corrupt else []
-            if any(later.is_keyframe for later in following):
-                for joined in (packet, *following):
-                    joined.is_corrupt = False
-            yield from (packet, *following)
+    def packets(self, of_all_streams: bool = False) -> Iterator[Packet[Any]]:
+        """Packets from the current position on, in decoding order.
 
-    def reopen(self) -> None:
+        The first one after something unreadable is marked as corrupt.
+        """
+        errors = 0
+        while errors < MOST_READ_ERRORS:
+            try:
+                for packet in self.container.demux(() if of_all_streams else self.stream):
+                    if packet.size:
+                        self.on_packet()
+                        if errors:
+                            packet.is_corrupt, errors = True, 0
+                        yield packet
+                return
+            except av.InvalidDataError:
+                errors += 1
+
+    def reopen(self, **just_once: str) -> None:
         """Go back to the first packet, which not every format can seek to."""
         self.close()
-        self._open()
+        self._open(**just_once)
 
     def close(self) -> None:
         self.container.close()
 
-    def _open(self) -> None:
-        try:
-            self.container = av.open(
-                str(self.path.absolute()),
-                container_options={"protocol_whitelist": "file", "format_whitelist": FORMATS},
-            )
-        except av.FFmpegError as error:
-            cause = "not a video, or one that is cut short or damaged"
-            raise VideoError(error.strerror if isinstance(error, OSError) else cause) from error
-        cover_art = Disposition.attached_pic
-        streams = [s for s in self.container.streams.video if not s.disposition & cover_art]
-        if not streams or streams[0].codec_context is None:
-            self.close()
-            raise VideoError("has no video stream that can be decoded")
-        self.stream = streams[0]
+    def _open(self, **options: str) -> None:
+        self.container, self.stream = open_video(self.path, **self.demuxer_options, **options)
         self.decoder = self.stream.codec_context
         if self.decoder.width * self.decoder.height > MOST_PIXELS:
             size = f"{self.decoder.width}x{self.decoder.height}"
             self.close()
             raise VideoError(f"its {size} frames are past the limit of {MOST_PIXELS:,} pixels")
         self.decoder.thread_type = "AUTO"
-        self.decoder.thread_count = self._threads
-        if self.decoder.name == "hevc":
-            # Unlike the others, this decoder does not mark the frames that it could not finish.
+        self.decoder.thread_count = self.threads
+        if self.decoder.name in SILENT_DECODERS:
             self.decoder.options = {"err_detect": "explode"}
+
+
+@contextmanager
+def logged_errors() -> Iterator[list[tuple[int, str, str]]]:
+    """The errors that FFmpeg logs meanwhile, each as its level, source and message."""
+    level = av.logging.get_level()
+    av.logging.set_level(av.logging.ERROR)
+    av.logging.set_skip_repeated(False)
+    try:
+        with av.logging.Capture() as lines:
+            yield lines
+    finally:
+        av.logging.set_level(level)

@@ -9,12 +9,8 @@ from stores.clips import Clip
 from stores.errors import TableError, listing
 from stores.frame_folders import numbered_frames
 from stores.manifest.model import Entry, Manifest
-
-VIDEO_SUFFIXES = frozenset(
-    {".3g2", ".3gp", ".asf", ".avi", ".divx", ".dv", ".f4v", ".flv", ".h264", ".h265", ".hevc"}
-    | {".m2t", ".m2ts", ".m4v", ".mkv", ".mod", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf"}
-    | {".ogv", ".qt", ".ts", ".vob", ".webm", ".wmv", ".y4m"}
-)
+from stores.video_files import ANIMATION_SUFFIXES, is_video
+from stores.video_files import VIDEO_SUFFIXES as VIDEO_SUFFIXES
 
 log = logging.getLogger("longact")
 
@@ -42,7 +38,7 @@ def find_videos(folder: Path) -> tuple[list[Path], list[Path]]:
     videos: list[Path] = []
     others: list[Path] = []
     for path in visible_files(folder, whole=_holds_only_frames):
-        (videos if path.suffix.lower() in VIDEO_SUFFIXES or path.is_dir() else others).append(path)
+        (videos if is_video(path) or path.is_dir() else others).append(path)
     return videos, others
 
 
@@ -67,10 +63,16 @@ def visible_files(
 
 
 def _holds_only_frames(folder: Path) -> bool:
-    """Numbered pictures beside videos are thumbnails."""
-    return bool(numbered_frames(folder)) and not any(
-        child.is_dir() or Path(child.name).suffix.lower() in VIDEO_SUFFIXES
-        for child in os.scandir(folder)
+    """Numbered pictures beside videos are thumbnails, but an animation beside them is a preview."""
+    names = [name for _, name in numbered_frames(folder)]
+    # Numbered TIFF stacks are videos, not frames.
+    if not names or is_video(folder / names[0]):
+        return False
+    frames = set(names)
+    others = (Path(child) for child in os.scandir(folder) if child.name not in frames)
+    return not any(
+        path.is_dir() or (path.suffix.lower() not in ANIMATION_SUFFIXES and is_video(path))
+        for path in others
     )
 
 

@@ -1,0 +1,44 @@
+"""The eight ways in which a stored picture may be turned and mirrored for display."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from av import VideoFrame
+from numpy.typing import NDArray
+
+Region = tuple[float, float, float, float]
+"""Left, top, width and height, as shares from 0 to 1 of a picture."""
+
+
+@dataclass(frozen=True)
+class Orientation:
+    """What makes a stored picture upright, in this order."""
+
+    transposes: bool = False
+    flips_left_right: bool = False
+    flips_top_bottom: bool = False
+
+    @classmethod
+    def of(cls, frame: VideoFrame) -> Self:
+        """The display matrix shows the stored pixel (x, y) at (ax + cy, bx + dy)."""
+        if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
+            return cls()
+        a, b, _, c, d = memoryview(matrix).cast("i")[:5]
+        if abs(a) + abs(d) >= abs(b) + abs(c):
+            return cls(False, a < 0, d < 0)
+        return cls(True, c < 0, b < 0)
+
+    def upright(self, pixels: NDArray[Any]) -> NDArray[Any]:
+        if self.transposes:
+            pixels = np.swapaxes(pixels, 0, 1)
+        return pixels[:: -1 if self.flips_top_bottom else 1, :: -1 if self.flips_left_right else 1]
+
+    def as_stored(self, region: Region) -> Region:
+        """Where a region of the upright picture lies in the stored one."""
+        left, top, width, height = region
+        if self.flips_left_right:
+            left = 1 - left - width
+        if self.flips_top_bottom:
+            top = 1 - top - height
+        return (top, left, height, width) if self.transposes else (left, top, width, height)

@@ -1,0 +1,129 @@
+"""Reading still pictures as a video: a folder of numbered ones, or the pages of a TIFF stack."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from av import VideoFrame
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageOps
+
+from extract.decoding.timeline import Timeline
+from stores.clips import Clip
+from stores.errors import VideoError
+from stores.frame_folders import frame_places, numbered_frames
+from stores.video_files import STACK_SUFFIXES
+
+ASSUMED_FPS = 30.0
+# Numbers that leave more places than this for each picture do not count the frames of a video.
+MOST_PLACES_A_PICTURE = 1000
+# Pillow has no one class for a broken file. It calls a broken PNG a SyntaxError.
+_BROKEN = (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError)
+
+
+class StillsReader:
+    """Given the number of a frame, `opened` gives its picture, and `name` what to call it."""
+
+    pixel_aspect = 1.0
+
+    def __init__(
+        self,
+        timeline: Timeline,
+        opened: Callable[[int], AbstractContextManager[Image.Image]],
+        name: Callable[[int], str],
+        on_frame: Callable[[], None],
+    ) -> None:
+        self.timeline = timeline
+        self._opened, self._name, self._on_frame = opened, name, on_frame
+
+    def read(self, frames: NDArray[np.int64]) -> Iterator[VideoFrame | VideoError]:
+        for frame in frames.tolist():
+            self._on_frame()
+            try:
+                with self._opened(frame) as image:
+                    yield VideoFrame.from_image(_as_shown(image))
+            except _BROKEN as error:
+                yield VideoError(f"{self._name(frame)} is damaged ({error})")
+
+    def find_damage(self, first: int, last: int) -> None:
+        lost, cause = self.timeline.lost.copy(), self.timeline.cause
+        frames = first + np.flatnonzero(~lost[first : last + 1])
+        for frame, picture in zip(frames, self.read(frames), strict=True):
+            if isinstance(picture, VideoError):
+                lost[frame], cause = True, cause or str(picture)
+        self.timeline = replace(self.timeline, lost=lost, cause=cause)
+
+
+def holds_stills(video: Path) -> bool:
+    return video.is_dir() or (video.suffix.lower() in STACK_SUFFIXES and video.is_file())
+
+
+@contextmanager
+def open_stills(clips: Sequence[Clip], on_frame: Callable[[], None]) -> Iterator[StillsReader]:
+    rates = {clip.fps for clip in clips}
+    if len(rates) > 1 or (rates == {None} and any(clip.span for clip in clips)):
+        raise VideoError("spans in a series of pictures need its one rate, in an 'fps' column")
+    video, rate = clips[0].video, rates.pop() or ASSUMED_FPS
+    if video.is_dir():
+        yield _read_folder(video, rate, on_frame)
+        return
+    try:
+        stack = Image.open(video, formats=["TIFF"])
+    except _BROKEN as error:
+        raise VideoError("not a TIFF stack, or one that is cut short or damaged") from error
+    with stack:
+        yield _read_stack(stack, rate, on_frame)
+
+
+def _read_folder(folder: Path, rate: float, on_frame: Callable[[], None]) -> StillsReader:
+    if not (frames := numbered_frames(folder)):
+        raise VideoError("holds no series of numbered pictures")
+    places = frame_places(frames)
+    names = {place: name for place, (_, name) in zip(places, frames, strict=True)}
+    before_hole = next((names[place] for place in places[:-1] if place + 1 not in names), None)
+    cause = f"frames are missing after {before_hole}" if before_hole else ""
+    if places[-1] > MOST_PLACES_A_PICTURE * len(places):
+        raise VideoError(cause)
+    lost = np.ones(places[-1] + 1, bool)
+    lost[places] = False
+    timeline = Timeline(np.arange(len(lost)) / rate, lost, cause=cause)
+    return StillsReader(
+        timeline, lambda frame: Image.open(folder / names[frame]), names.__getitem__, on_frame
+    )
+
+
+def _read_stack(stack: Image.Image, rate: float, on_frame: Callable[[], None]) -> StillsReader:
+    @contextmanager
+    def page(number: int) -> Iterator[Image.Image]:
+        stack.seek(number)
+        yield stack
+
+    # Each page says where the next one is, and the last says that there is none.
+    pages, is_cut_short = 1, True
+    with suppress(TypeError, KeyError, *_BROKEN):
+        try:
+            while True:
+                on_frame()
+                stack.seek(pages)
+                pages += 1
+        except EOFError:
+            is_cut_short = False
+    if pages == 1 and not is_cut_short:
+        raise VideoError("not a video, but a single picture")
+    timeline = Timeline(np.arange(pages) / rate, np.zeros(pages, bool), is_cut_short=is_cut_short)
+    return StillsReader(timeline, page, lambda frame: f"page {frame + 1}", on_frame)
+
+
+def _as_shown(image: Image.Image) -> Image.Image:
+    """Upright, in 8-bit RGB."""
+    image.load()  # this turns a TIFF upright already
+    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+        image = ImageOps.exif_transpose(image) or image
+    # Pillow would clip deep greys at 255, not scale them.
+    if image.mode.startswith(("I", "F")):
+        white = 1 if image.mode == "F" else 65535
+        grey = np.nan_to_num(np.asarray(image, np.float32) * (255 / white)).clip(0, 255)
+        image = Image.fromarray(np.rint(grey).astype(np.uint8))
+    return image if image.mode == "RGB" else image.convert("RGB")

@@ -1,0 +1,79 @@
+"""What is known of a video's frames: when each is shown, and which are lost to damage."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from extract.decoding.clock import usual_step
+from stores.clips import Clip
+from stores.errors import VideoError
+
+# Matroska rounds timestamps to milliseconds, and people round the times that they type.
+ROUNDING_SECONDS = 0.0006
+# A longer hole beside damage is taken for a pause in the recording.
+LONGEST_HOLE_SECONDS = 600.0
+MISSING = -1
+
+
+@dataclass(frozen=True)
+class Timeline:
+    times: NDArray[np.float64]
+    """Of every frame, in seconds from the first."""
+    lost: NDArray[np.bool_]
+    """The frames known to be missing or damaged, or to be predicted from such a frame."""
+    key_frames: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
+    """The frames that are cheap to reach, where some are."""
+    is_cut_short: bool = False
+    """Whether the file states that it goes on past these frames."""
+    cause: str = ""
+    """More about the first loss, where more is known than its time."""
+
+    def require_end_of(self, clip: Clip) -> None:
+        """Refuse a clip that reaches into the missing end of a copy that was cut short."""
+        held = duration_of(self.times) + ROUNDING_SECONDS
+        if self.is_cut_short and (clip.stop_seconds is None or clip.stop_seconds > held):
+            seconds = f"{math.floor(held * 100) / 100:.2f}"
+            raise VideoError(
+                f"is cut short: it states more than the {seconds} seconds that it holds. Copy it "
+                f"again, or use that part by giving it a 'stop' of {seconds} in a manifest"
+            )
+
+    def lost_seconds(self, first: int, last: int) -> float:
+        """Of the frames from `first` to `last`. A pause after a lost frame is not a loss."""
+        lost = first + np.flatnonzero(self.lost[first : last + 1])
+        if not len(lost):
+            return 0.0
+        step = usual_step(self.times)
+        steps = np.diff(self.times, append=self.times[-1] + step)[lost]
+        return round(float(np.where(is_pause(steps, step), step, steps).sum()), 3)
+
+
+def duration_of(times: NDArray[np.float64]) -> float:
+    """The last frame is taken to last as long as the one before it."""
+    return float(2 * times[-1] - times[-2]) if len(times) > 1 else ROUNDING_SECONDS
+
+
+def is_pause(steps: NDArray[np.float64], usual: float) -> NDArray[np.bool_]:
+    """Which steps between frames are a break in the recording, and not just a low frame rate."""
+    return steps > max(1.0, 10 * usual)
+
+
+def with_missing_frames(
+    times: NDArray[np.float64], lost: NDArray[np.bool_]
+) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
+    """Fill the holes that damage left, at the usual rate, so that the loss can be counted.
+
+    Gives the new times, and for each the frame's place in `times`, or MISSING.
+    """
+    places = np.arange(len(times))
+    if not lost.any() or not (step := usual_step(times)):
+        return times, places
+    steps = np.diff(times)
+    is_hole = (lost[:-1] | lost[1:]) & (steps <= LONGEST_HOLE_SECONDS)
+    counts = np.where(is_hole, np.rint(steps / step).clip(1), 1).astype(np.intp)
+    new_places = np.concatenate([[0], np.cumsum(counts)])
+    origins = np.full(new_places[-1] + 1, MISSING, np.intp)
+    origins[new_places] = places
+    return np.interp(np.arange(len(origins)), new_places, times), origins
