@@ -99,8 +99,8 @@ def test_a_broken_picture_is_a_bad_video(tmp_path):
     whole = picture.read_bytes()
     for kept in range(0, len(whole) - 999, 30_000):
         picture.write_bytes(whole[:kept].ljust(len(whole), b"\0"))
-        _, pictures = decode([Clip("", tmp_path)], spec_for())
-        assert "1.png is damaged" in str(pictures[0])
+        (failure,) = decode([Clip("", tmp_path)], spec_for())[0].values()
+        assert "1.png is damaged" in str(failure)
 
 
 def test_a_library_that_cannot_be_imported_is_such_a_fault(videos, tmp_path, in_decoders):

@@ -7,7 +7,6 @@ import av
 import numpy as np
 import pytest
 from av.video.reformatter import Colorspace
-from PIL import Image
 
 from extract.decoding import counting, seeking
 from extract.decoding.hdr import HLG, PQ
@@ -17,7 +16,6 @@ from extract.decoding.video import Video
 from pipeline.demo.encoding import write_video
 from stores.clips import Clip
 from stores.errors import VideoError
-from stores.manifest import read_manifest
 from tests.support.videos import (
     as_hdr,
     decode,
@@ -63,8 +61,10 @@ ENCODINGS = {
 
 
 def assert_matches_straight_read(path, threads=1):
-    pixels, times = read_straight_through(path)
-    for spec in (spec_for(segments=7), spec_for(segments=23, burst_frames=1)):
+    # At half the height, the fields of an interlaced frame need no blending of their own.
+    pixels, times = read_straight_through(path, size=32)
+    for segments, burst_frames in (7, 8), (23, 1):
+        spec = spec_for(segments=segments, burst_frames=burst_frames, size=32, short_side=32)
         whole, part = Clip("whole", path), Clip("part", path, times[-1] / 3, times[-1] / 2)
         samples, pictures = decode([whole, part], spec, threads)
         assert samples[whole].frames[0, 0] == 0
@@ -188,45 +188,6 @@ def test_colour_follows_the_streams_matrix_and_range(tmp_path, matrix, tag, leve
     assert np.abs(pictures[0].astype(int) - green).max() <= 2
 
 
-@pytest.mark.parametrize("suffix", ["mp4", "faststart.mp4", "mkv", "avi"])
-@pytest.mark.parametrize("share", [0.3, 0.8])
-def test_a_truncated_file_is_refused(tmp_path, suffix, share):
-    path = draw_video(tmp_path / f"a.{suffix}", 400, codec="mpeg4")
-    if "faststart" in suffix:
-        path = remux(path, tmp_path / "b.mp4", options={"movflags": "faststart"})
-    data = path.read_bytes()
-    path.write_bytes(data[: int(len(data) * share)])
-    with pytest.raises(VideoError, match="cut short"):
-        decode([Clip("", path)], spec_for())
-
-
-@pytest.mark.parametrize("name", ["many-b.mp4", "hevc.mp4", "mpeg4.avi"])
-def test_damage_fails_only_the_frames_that_rest_on_it(tmp_path, name):
-    codec, options, _ = ENCODINGS[name]
-    path = draw_video(tmp_path / name, 200, codec=codec, options=options)
-    pixels, _ = read_straight_through(path)
-    with av.open(str(path)) as container:
-        key = [packet for packet in container.demux(video=0) if packet.is_keyframe][2]
-    with path.open("r+b") as file:
-        file.seek(key.pos + key.size // 3)
-        file.write(bytes(key.size // 2))
-    _, pictures = decode([Clip("", path)], spec_for(segments=20, burst_frames=1))
-    lost = [frame for frame, picture in pictures.items() if isinstance(picture, VideoError)]
-    assert lost and min(lost) > 70 and max(lost) < 120
-    for frame in pictures.keys() - lost:
-        np.testing.assert_array_equal(pictures[frame], pixels[frame])
-
-
-def test_packets_lost_from_a_transport_stream_are_damage(tmp_path):
-    path = draw_video(tmp_path / "a.ts", 200, codec="libx265", options={"x265-params": X265})
-    with av.open(str(path)) as container:
-        key = [packet for packet in container.demux(video=0) if packet.is_keyframe][2]
-    data = path.read_bytes()
-    path.write_bytes(data[: key.pos + 2 * 188] + data[key.pos + 3 * 188 :])
-    _, pictures = decode([Clip("", path)], spec_for(segments=20, burst_frames=1))
-    assert "damaged" in str(pictures[94])
-
-
 def first_picture(clip):
     return decode([clip], spec_for(segments=2, burst_frames=1))[1][0].astype(int)
 
@@ -260,25 +221,6 @@ def test_a_clip_cut_without_re_encoding_starts_at_its_cut(tmp_path):
     np.testing.assert_array_equal(
         first_picture(Clip("", cut)), read_straight_through(source)[0][13]
     )
-
-
-def test_a_folder_of_numbered_frames_is_a_video(tmp_path):
-    folder, pictures = tmp_path / "tea/P01_01", list(moving_pictures(12, width=64))
-    folder.mkdir(parents=True)
-    for number, picture in enumerate(pictures, start=1):
-        Image.fromarray(picture).save(folder / f"frame_{number}.png")
-    (entry,) = read_manifest(tmp_path).entries
-    assert (entry.clip.id, entry.labels) == ("tea/P01_01", ("tea",))
-    spec = spec_for(segments=12, burst_frames=1)
-    np.testing.assert_array_equal(list(decode([entry.clip], spec)[1].values()), pictures)
-    assert list(decode([Clip("", folder, 0.5, 1, fps=10)], spec)[1]) == [5, 6, 7, 8, 9]
-    with pytest.raises(VideoError, match="'fps' column"):
-        decode([Clip("", folder, 0.5, 1)], spec)
-    (folder / "frame_3.png").write_bytes((folder / "frame_3.png").read_bytes()[:200])
-    assert "frame_3.png is damaged" in str(decode([entry.clip], spec)[1][2])
-    (folder / "frame_3.png").unlink()
-    with pytest.raises(VideoError, match="missing after frame_2"):
-        decode([entry.clip], spec)
 
 
 def test_frames_past_the_size_limit_are_refused(tmp_path):

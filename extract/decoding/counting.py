@@ -95,19 +95,17 @@ class CountingReader:
         self, packets: NDArray[np.intp], is_damaged: NDArray[np.bool_]
     ) -> NDArray[np.intp]:
         """The packets that damage kept from giving a frame."""
-        index = self._index
-        silent = np.setdiff1d(np.flatnonzero(index.is_shown), packets)
-        silent = silent[
-            (silent >= self._first_key) & (silent < len(is_damaged) - index.may_end_torn)
-        ]
+        index, keys = self._index, self._last_key()
+        is_silent = index.is_shown.copy()
+        is_silent[packets] = is_silent[: self._first_key] = False
+        is_silent[-1] &= not index.may_end_torn
+        silent = np.flatnonzero(is_silent)
         if index.holds_fields:  # a second field never gives a frame of its own
             silent = silent[~np.isin(silent - 1, packets)][::2]
-        # The leading frames of an open GOP rest on the GOP before.
-        keys = self._last_key()
-        earlier = (
-            keys[(keys[silent] - 1).clip(0)] if self._video.decoder.has_b_frames else keys[silent]
-        )
-        return silent[rests_on_damage(silent, earlier, is_damaged)]
+        starts = keys[silent]
+        if self._video.decoder.has_b_frames:  # the first of a GOP may rest on the GOP before
+            starts = keys[(starts - 1).clip(0)]
+        return silent[rests_on_damage(silent, starts, is_damaged)]
 
     def _start_packets(
         self, packets: NDArray[np.intp], is_intra: NDArray[np.bool_]

@@ -14,12 +14,29 @@ from av.packet import Packet
 from av.video.codeccontext import VideoCodecContext
 from numpy.typing import NDArray
 
+from extract.decoding.video import LOGGING_DECODERS, logged_errors
+
 _ZEROED = re.compile(bytes(32) + rb"[^\x00\x01]")
 
 
-def is_zeroed_hevc(decoder: VideoCodecContext, packet: Packet[Any]) -> bool:
-    """A failed copy leaves zeros, which HEVC forbids before all but a start code, yet decodes."""
-    return decoder.name == "hevc" and bool(_ZEROED.search(bytes(packet)))
+def decode_packet(
+    decoder: VideoCodecContext, packet: Packet[Any] | None
+) -> tuple[list[VideoFrame], str]:
+    """The frames that come out (None drains them), and what is wrong with the packet, if anything.
+
+    A decoder may also mark a frame as corrupt, whenever that frame comes out.
+    """
+    try:
+        if decoder.name in LOGGING_DECODERS:
+            with logged_errors() as errors:
+                return decoder.decode(packet), errors[0][2].strip() if errors else ""
+        frames = decoder.decode(packet)
+    except av.FFmpegError as error:
+        return [], error.strerror
+    # A failed copy leaves zeros, which HEVC forbids before all but a start code, yet decodes.
+    if packet is not None and decoder.name == "hevc" and _ZEROED.search(bytes(packet)):
+        return frames, "part of its data is missing"
+    return frames, ""
 
 
 def decode_past_damage(
@@ -34,13 +51,9 @@ def decode_past_damage(
         if packet is not None:
             # The decoder hands a packet's timestamp on to its frame, however it reorders them.
             packet.pts = number = number + 1
-            if is_zeroed_hevc(decoder, packet):
-                yield number, None
-        try:
-            frames = decoder.decode(packet)
-        except av.FFmpegError:
+        frames, trouble = decode_packet(decoder, packet)
+        if trouble:
             yield number, None
-            continue
         for frame in frames:
             own = number if frame.pts is None else frame.pts
             if frame.is_corrupt:

@@ -11,13 +11,14 @@ from av.packet import Packet
 from numpy.typing import NDArray
 
 from extract.decoding.clock import is_one_clock, usual_step
+from extract.decoding.dropped_frames import DroppedFrames
 from extract.decoding.truncation import is_cut_short, states_its_length
 from extract.decoding.video import Video, logged_errors
 from stores.errors import VideoError
 from stores.video_files import PICTURE_FORMATS
 
 NO_PTS = np.iinfo(np.int64).min
-JOIN_WITHIN_PACKETS = 2
+TS_PACKET_BYTES = (188, 192, 204)
 # An MPEG-4 packet this short only says that the picture before it stays.
 NOT_CODED_BYTES = 8
 
@@ -73,6 +74,8 @@ def index_packets(video: Video) -> PacketIndex:
         step=usual_step(starts),
         is_torn=listing.is_torn or bool(is_damaged[-1]),
     )
+    # A loss seldom starts just where a packet ends, so the packet before it is suspect too.
+    is_damaged[[packet - back for packet in listing.after_loss for back in (0, 1)]] = True
     allows_seeking = (
         len(starts) == len(pts)
         and is_one_clock(pts)
@@ -101,15 +104,18 @@ class _Listing:
         self.pts, self.dts, self.is_key = array("q"), array("q"), array("b")
         self.discarded: list[int] = []
         self.corrupt: list[int] = []
+        self.after_loss: list[int] = []
         self.is_torn = self.holds_fields = self.needs_every_packet = False
         decoder, field_ticks = video.decoder, _longest_field_ticks(video)
         self._codec, self._has_palette = decoder.name, decoder.pix_fmt == "pal8"
         looks_inside = self._has_palette or self._codec in ("mpeg4", "vp8")
+        dropped = DroppedFrames(decoder.extradata or b"") if self._codec == "h264" else None
+        last_dts = last_step = 0
         with logged_errors() as errors:
             for number, packet in enumerate(video.packets()):
                 pts, dts, is_key = packet.pts, packet.dts, packet.is_keyframe
                 self.pts.append(NO_PTS if pts is None else pts)
-                self.dts.append(self.pts[-1] if dts is None else dts)
+                self.dts.append(dts := self.pts[-1] if dts is None else dts)
                 self.is_key.append(is_key)
                 if packet.is_discard:
                     self.discarded.append(number)
@@ -119,14 +125,19 @@ class _Listing:
                 # may have begun within the packet before.
                 if errors and _complaints(video, errors):
                     self.corrupt += [max(0, number - 1), number]
+                if dropped:
+                    dropped.recent.append((number, packet))
+                    if is_key:
+                        dropped.keyframe = packet
+                    # A lost frame leaves a hole in the timestamps, if there are any.
+                    if pts is None or dts - last_dts > 1.5 * last_step:
+                        self.after_loss += dropped.check()
+                    last_dts, last_step = dts, dts - last_dts
                 if field_ticks and 0 < (packet.duration or 0) < field_ticks:
                     self.holds_fields = True
                 if (is_key or looks_inside) and self._cannot_be_passed_over(packet, number):
                     self.needs_every_packet = True
             self.is_torn = _complaints(video, errors)
-        # A GIF's decoder makes do with half a picture. A whole one ends in an empty block.
-        if self._codec == "gif" and self.pts and not bytes(packet).endswith((b"\0", b"\0;")):
-            self.corrupt.append(number)
 
     def _cannot_be_passed_over(self, packet: Packet[Any], number: int) -> bool:
         """Whether the packet sets up later keyframes, or is no frame and so upsets the count."""
@@ -162,10 +173,14 @@ def _damaged_packets(
     is_damaged = np.zeros(len(is_key), bool)
     is_damaged[corrupt] = True
     if video.format == "mpegts":
-        # Where transport streams were joined, their counters jump although nothing is lost.
-        for packet in corrupt:
-            if is_key[packet + 1 : packet + 1 + JOIN_WITHIN_PACKETS].any():
-                is_damaged[packet] = False
+        # The mark comes one packet before the one in which the stream's counter jumped. Where
+        # streams were joined it jumps just before a keyframe, although nothing is lost.
+        is_damaged[:] = False
+        for packet in np.minimum(np.array(corrupt, np.intp) + 1, len(is_key) - 1):
+            is_damaged[packet] = not is_key[packet + 1 : packet + 2].any()
+        # HEVC's decoder often takes half a frame for a whole one.
+        if video.decoder.name == "hevc":
+            is_damaged[-1] |= all(video.path.stat().st_size % size for size in TS_PACKET_BYTES)
     elif video.format == "mpeg" and is_damaged[-1]:
         # All the frames in a torn chunk of a program stream are marked, but only the last is torn.
         is_damaged[np.flatnonzero(~is_damaged).max(initial=-1) + 1 : -1] = False

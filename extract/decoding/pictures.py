@@ -40,14 +40,14 @@ class PictureMaker:
         if self._region:
             left, top, across, down = orientation.as_stored(self._region)
             (x, columns), (y, rows) = _pixels(left, across, columns), _pixels(top, down, rows)
+            # Neighbouring pixels may share one colour sample, which cannot be cut in two.
+            x -= x % (64 // frame.format.chroma_width(64))
+            y -= y % (64 // frame.format.chroma_height(64))
             filters.append(("crop", f"{columns}:{rows}:{x}:{y}:exact=1"))
         width, height = self._scaled_size(columns * pixel_aspect, rows)
-        if frame.interlaced_frame:
-            # The scaler would keep the fields apart. Shrinking them as one picture blends them,
-            # but only if it at least halves the height.
-            filters.append(("setfield", "prog"))
-            if 2 * height > rows:
-                filters.insert(0, ("convolution", BLEND_FIELDS))
+        # Shrinking to half the height or less blends the two fields anyway.
+        if frame.interlaced_frame and 2 * height > rows:
+            filters.insert(0, ("convolution", BLEND_FIELDS))
         is_hdr = frame.color_trc in (HLG, PQ)
         scaled = self._scaled(self._filtered(frame, filters), width, height, 16 if is_hdr else 8)
         upright = orientation.upright(scaled)

@@ -16,7 +16,7 @@ from av.video.codeccontext import VideoCodecContext
 from numpy.typing import NDArray
 
 from extract.decoding.clock import steady_times
-from extract.decoding.damage import decode_past_damage, is_zeroed_hevc, rests_on_damage
+from extract.decoding.damage import decode_packet, decode_past_damage, rests_on_damage
 from extract.decoding.index import PacketIndex
 from extract.decoding.timeline import MISSING, Timeline, with_missing_frames
 from extract.decoding.video import Video
@@ -68,13 +68,18 @@ class SeekingReader:
             # AVI, or raw H.264 put into a container: packets may be timed in decoding order.
             self._can_skip = False
             deque(self.read(np.flatnonzero(~self.timeline.lost)[:ORDER_CHECK_FRAMES]), maxlen=0)
-        if index.may_end_torn and (check_end or len(self._keys) >= MANY_KEYFRAMES):
+        check_end |= index.is_cut_short or len(self._keys) >= MANY_KEYFRAMES
+        if check_end and index.may_end_torn:
             last = len(index.pts) - 1
             self._scan(int(self._keys_before(np.array([last]))[0]), last)
 
     def read(self, frames: NDArray[np.int64]) -> Iterator[VideoFrame | VideoError]:
         for run in self._runs(frames):
             trouble = yield from self._attempt(run, self._can_skip)
+            if isinstance(trouble, VideoError) and self._video.threads > 1:
+                # Several threads stop at harmless flaws too, which a single one can tell apart.
+                self._reopen(threads=1)
+                trouble = yield from self._attempt(run, self._can_skip)
             if trouble and self._can_skip:
                 # With temporal layers, HEVC's "non-reference" frames can be references.
                 trouble = yield from self._attempt(run, skip=False)
@@ -164,8 +169,6 @@ class SeekingReader:
                     yield frame
                     if not run.wanted_pts:
                         return None
-        except av.FFmpegError as error:
-            return VideoError(error.strerror)
         except VideoError as error:
             return error
         return MisleadingTimestamps()
@@ -241,9 +244,10 @@ def _checked(
 
     Frames before `from_pts` lean on an earlier GOP than was decoded, and are dropped.
     """
-    if packet is not None and is_zeroed_hevc(decoder, packet):
-        raise VideoError("part of its data is missing")
-    for frame in decoder.decode(packet):
+    frames, trouble = decode_packet(decoder, packet)
+    if trouble:
+        raise VideoError(trouble)
+    for frame in frames:
         if frame.pts is None or frame.pts >= from_pts:
             if frame.is_corrupt:
                 raise VideoError("the decoder had to guess part of the picture")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,6 +20,10 @@ MOST_PIXELS = 16384 * 8704
 MOST_READ_ERRORS = 1000
 # Unlike the others, these decoders do not mark the frames that they could not finish.
 SILENT_DECODERS = ("hevc", "mjpeg")
+# These do, but with B-frames one thread may give a frame out before another has marked it.
+RACING_DECODERS = ("h264", "mpeg4")
+# These tell of damage only in the log.
+LOGGING_DECODERS = ("ffv1", "gif")
 
 
 class Video:
@@ -75,7 +80,9 @@ class Video:
                             packet.is_corrupt, errors = True, 0
                         yield packet
                 return
-            except av.InvalidDataError:
+            except av.FFmpegError as error:
+                if error.errno == errno.EIO:  # the disk's fault, not the file's
+                    raise
                 errors += 1
 
     def reopen(self, **just_once: str) -> None:
@@ -93,9 +100,12 @@ class Video:
             size = f"{self.decoder.width}x{self.decoder.height}"
             self.close()
             raise VideoError(f"its {size} frames are past the limit of {MOST_PIXELS:,} pixels")
-        self.decoder.thread_type = "AUTO"
+        name = self.decoder.name
+        # Frame threads log too late to tell which packet is meant, and garble some Theora frames.
+        self.decoder.thread_type = "SLICE" if name in (*LOGGING_DECODERS, "theora") else "AUTO"
         self.decoder.thread_count = self.threads
-        if self.decoder.name in SILENT_DECODERS:
+        may_race = name in RACING_DECODERS and self.threads > 1 and self.decoder.has_b_frames
+        if may_race or name in SILENT_DECODERS:
             self.decoder.options = {"err_detect": "explode"}
 
 

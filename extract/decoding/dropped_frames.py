@@ -1,0 +1,117 @@
+"""Noticing that whole frames are missing from H.264, as after a lapse in a camera's network.
+
+FFmpeg predicts from a stand-in for such a frame and marks nothing. But H.264 numbers the frames
+that others are predicted from (`frame_num`, section 7.4.3), so the loss shows in the headers.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from av.packet import Packet
+
+SLICE, IDR_SLICE, SEQUENCE_PARAMETERS = 1, 5, 7  # types of NAL unit
+HIGH_PROFILES = (44, 83, 86, 100, 110, 118, 122, 128, 134, 135, 138, 139, 244)
+# With B-frames, the hole in the timestamps may come a few packets after the loss.
+RECENT_PACKETS = 20
+_START_CODE = re.compile(b"\0\0\1")
+
+
+class DroppedFrames:
+    """Add every packet to `recent` with its number, and `check` wherever a frame may be missing."""
+
+    def __init__(self, extradata: bytes) -> None:
+        self.recent: deque[tuple[int, Packet[Any]]] = deque(maxlen=RECENT_PACKETS)
+        self.keyframe: Packet[Any] | None = None
+        """The latest one, which may bring new parameters."""
+        self._number_bits = 0  # 0 where the numbers say nothing
+        self._previous = (-2, 0, False)  # the packet, its frame_num, and if it is a reference
+        # MP4 and its kin put its length before each unit; other formats put a start code.
+        has_lengths = extradata.startswith(b"\1") and len(extradata) > 8
+        self._length_bytes = (extradata[4] & 3) + 1 if has_lengths else 0
+        self._first_slice(
+            iter([memoryview(extradata)[8:]]) if has_lengths else self._units(extradata)
+        )
+
+    def check(self) -> Iterator[int]:
+        """The numbers of the recent packets that follow a missing reference frame."""
+        if self.keyframe is not None:
+            self._first_slice(self._units(self.keyframe))
+            self.keyframe = None
+        while self.recent:
+            number, packet = self.recent.popleft()
+            if not (header := self._first_slice(self._units(packet))):
+                continue
+            frame_num, is_reference = header
+            earlier, earlier_num, was_reference = self._previous
+            self._previous = number, frame_num, is_reference
+            advance = (frame_num - earlier_num) % (1 << self._number_bits)
+            if earlier == number - 1 and not packet.is_keyframe and advance > was_reference:
+                yield number
+
+    def _units(self, data: Packet[Any] | bytes) -> Iterator[memoryview]:
+        """The data from the start of each NAL unit on."""
+        view = memoryview(data)
+        if not self._length_bytes:
+            yield from (view[code.end() :] for code in _START_CODE.finditer(view))
+            return
+        while len(view) > self._length_bytes:
+            length, view = int.from_bytes(view[: self._length_bytes]), view[self._length_bytes :]
+            yield view
+            view = view[length:]
+
+    def _first_slice(self, units: Iterator[memoryview]) -> tuple[int, bool] | None:
+        """Its frame_num and whether it is a reference. Notes any parameters on the way."""
+        with suppress(ValueError, IndexError):  # a header that is itself damaged
+            for unit in units:
+                kind = unit[0] & 0x1F
+                if kind == SEQUENCE_PARAMETERS:
+                    self._number_bits = _frame_num_bits(_Bits(unit[1:64]))
+                elif kind in (SLICE, IDR_SLICE) and self._number_bits:
+                    bits = _Bits(unit[1:12])
+                    bits.skip_golombs(3)  # its first macroblock, its type and its parameter set
+                    return bits.read(self._number_bits), bool(unit[0] & 0x60)
+        return None
+
+
+class _Bits:
+    """Reading past the end raises ValueError."""
+
+    def __init__(self, escaped: memoryview) -> None:
+        data = bytes(escaped).replace(b"\0\0\3", b"\0\0")
+        self._value, self._left = int.from_bytes(data), 8 * len(data)
+
+    def read(self, count: int) -> int:
+        self._left -= count
+        bits, self._value = divmod(self._value, 1 << self._left)
+        return bits
+
+    def golomb(self) -> int:
+        """An unsigned Exp-Golomb code: n zeros, then a number of n + 1 bits."""
+        return self.read(2 * (self._left - self._value.bit_length()) + 1) - 1
+
+    def skip_golombs(self, count: int) -> None:
+        for _ in range(count):
+            self.golomb()
+
+
+def _frame_num_bits(bits: _Bits) -> int:
+    """From a sequence parameter set (7.3.2.1.1). 0 if it allows gaps, or is of a rare kind."""
+    profile = bits.read(24) >> 16
+    bits.golomb()  # its id
+    if profile in HIGH_PROFILES:
+        has_separate_planes = bits.golomb() == 3 and bits.read(1)
+        bits.skip_golombs(2)  # bit depths
+        has_scaling_lists = bits.read(2) & 1
+        if has_separate_planes or has_scaling_lists:
+            return 0
+    number_bits, order_type = bits.golomb() + 4, bits.golomb()
+    if order_type == 1 or number_bits > 16:
+        return 0
+    bits.skip_golombs(2 if order_type == 0 else 1)  # the order's bits; the reference frames
+    allows_gaps = bits.read(1)
+    return 0 if allows_gaps else number_bits
