@@ -142,7 +142,7 @@ class _Assembler:
         self._open: dict[Clip, OpenClip] = {}
         self._spool = _Spool() if any(clip.parts > 1 for clip in clips) else None
         self._ending_at: dict[int, dict[tuple[int, ...], list[tuple[OpenClip, int]]]] = {}
-        self._recent: dict[int, NDArray[np.uint8] | VideoError] = {}
+        self._recent: dict[int, NDArray[np.uint8]] = {}
         self._longest_burst = 0  # in frames of the video
 
     def expect(self, samples: Samples) -> Iterator[ClipFailure]:
@@ -171,12 +171,6 @@ class _Assembler:
         while (oldest := next(iter(self._recent))) < picture.frame - self._longest_burst:
             del self._recent[oldest]
         for frames, places in self._ending_at.pop(picture.frame, {}).items():
-            pictures = []
-            for frame in frames:
-                if isinstance(pixels := self._recent[frame], VideoError):
-                    yield from self.fail([opened.clip for opened, _ in places], pixels)
-                else:
-                    pictures.append(pixels)
             live = [place for place in places if place[0].clip in self._bursts_to_come]
             for opened, position in live:
                 opened.sent.add(position)
@@ -184,7 +178,7 @@ class _Assembler:
                 if opened.clip.parts == 1 and not self._bursts_to_come[opened.clip]:
                     yield from self.close([opened.clip])
             if live:
-                yield Burst(pictures, live)
+                yield Burst([self._recent[frame] for frame in frames], live)
 
     def close(self, clips: Sequence[Clip]) -> Iterator[Result]:
         for clip in clips:

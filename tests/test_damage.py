@@ -93,7 +93,9 @@ def assert_same_pictures(found, sound):
 def test_damage_costs_only_the_frames_that_rest_on_it(tmp_path, name, threads):
     path, sound = draw(tmp_path, name)
     # A frame that earlier B-frames are predicted from, where there are any.
-    overwrite_packets(path, [max(range(145, 150), key=lambda n: video_packets(path)[n].size)])
+    packet = max(range(145, 150), key=lambda n: video_packets(path)[n].size)
+    # To HEVC, zeros at the very end are padding.
+    overwrite_packets(path, [packet], kept_at_end=name.startswith("hevc"))
     sample, found = read(path, threads=threads)
     lost = np.flatnonzero(sample.gaps)
     assert len(sample.times) == 300 and lost.min() >= 140 and lost.max() < 160

@@ -32,7 +32,7 @@ def decode_packet(
                 return decoder.decode(packet), errors[0][2].strip() if errors else ""
         frames = decoder.decode(packet)
     except av.FFmpegError as error:
-        return [], error.strerror
+        return [], str(error.strerror)
     # A failed copy leaves zeros, which HEVC forbids before all but a start code, yet decodes.
     if packet is not None and decoder.name == "hevc" and _ZEROED.search(bytes(packet)):
         return frames, "part of its data is missing"

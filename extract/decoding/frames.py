@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cache
@@ -41,7 +41,7 @@ class Picture:
     """Each sampled frame comes once, in ascending order, however many bursts share it."""
 
     frame: int
-    pixels: NDArray[np.uint8] | VideoError
+    pixels: NDArray[np.uint8]
 
 
 T = TypeVar("T")
@@ -105,34 +105,32 @@ def _decode(
     """Decodes only what is sampled. If that meets damage, finds all of it and samples again."""
     make_picture = PictureMaker(spec)
 
-    def pictures(samples: dict[Clip, Sample | VideoError]) -> Iterator[Picture]:
+    def pictures(samples: Samples) -> Generator[Picture, None, VideoError | None]:
+        """Returns the damage that stopped it, if any did."""
         is_wanted = np.zeros(len(reader.timeline.times), bool)
-        for sample in samples.values():
+        for sample in samples.of_clips.values():
             if isinstance(sample, Sample):
                 is_wanted[sample.frames] = True
         numbers = np.flatnonzero(is_wanted)
         for number, frame in zip(numbers.tolist(), reader.read(numbers), strict=True):
             if isinstance(frame, VideoError):
-                yield Picture(number, frame)
-            else:
-                yield Picture(number, make_picture(frame, reader.pixel_aspect))
+                return frame
+            yield Picture(number, make_picture(frame, reader.pixel_aspect))
+        return None
 
-    samples = _sample(reader.timeline, clips, spec)
-    if _can_start_unchecked(samples):
-        yield Samples(samples)
-        for picture in pictures(samples):
-            if isinstance(picture.pixels, VideoError):
-                break
-            yield picture
-        else:
+    samples = Samples(_sample(reader.timeline, clips, spec))
+    if _can_start_unchecked(samples.of_clips):
+        yield samples
+        if not (yield from pictures(samples)):
             return
     times = reader.timeline.times
     firsts, ends = zip(*(frames_within(times, clip) for clip in clips), strict=True)
     # A span between two frames shows the one before it.
     reader.find_damage(max(0, min(firsts) - 1), max(ends) - 1)
-    samples = _sample(reader.timeline, clips, spec)
-    yield Samples(samples, same_frames=np.array_equal(times, reader.timeline.times))
-    yield from pictures(samples)
+    same_frames = np.array_equal(times, reader.timeline.times)
+    yield (samples := Samples(_sample(reader.timeline, clips, spec), same_frames))
+    if damage := (yield from pictures(samples)):  # the file has changed meanwhile
+        raise damage
 
 
 class _OtherLength(VideoError):

@@ -15,13 +15,12 @@ def video_packets(path):
         return [packet for packet in container.demux(video=0) if packet.size]
 
 
-def overwrite_packets(path, numbers):
-    """Spoil what the packets hold, and leave the container around them whole."""
+def overwrite_packets(path, numbers, kept_at_end=0):
+    """Zero the second half of each packet, and leave the container around it whole."""
     data, packets = bytearray(path.read_bytes()), video_packets(path)
     for packet in (packets[number] for number in numbers):
         start = data.index(bytes(packet), packet.pos)
-        # Both ends stay, as a bare stream has nothing else to mark where a frame lies.
-        first, end = start + packet.size // 2, start + packet.size - 1
+        first, end = start + packet.size // 2, start + packet.size - kept_at_end
         data[first:end] = bytes(end - first)
     path.write_bytes(data)
     return path
