@@ -17,6 +17,12 @@ from stores.errors import VideoError
 
 STALL_SECONDS = 120.0
 HEARTBEAT_SECONDS = 0.25
+CHILD_SETTINGS = {
+    "OMP_NUM_THREADS": "1",
+    # Or glibc would give a picture's memory back to the system, and fetch it again for the next.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+}
 
 T = TypeVar("T")
 
@@ -70,7 +76,7 @@ class DecoderProcess:
                 # -P and our own path: a user's file named extract.py must not be imported.
                 [sys.executable, "-P", "-c", f"import {__name__} as child; child.serve()"],
                 stdin=theirs.fileno(),
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"},
+                env=os.environ | CHILD_SETTINGS | {"PYTHONPATH": os.pathsep.join(sys.path)},
                 process_group=0,  # Ctrl-C is for the parent to handle
             )
             ours.settimeout(self._stall_seconds)
