@@ -31,6 +31,8 @@ _OTHER_SUFFIXES = _suffixes(
     "log m3u m3u8 m4a mat md mp3 nef npy npz parquet pdf pickle pkl png pt pth py safetensors srt "
     "tar thm toml tsv txt vtt wav xls xlsx xml xmp yaml yml zip"
 )
+# How far into a file of any other name a video must have begun.
+_PROBED_BYTES = 128 << 10
 
 # FFmpeg's readers for pictures that follow one another in a file. One alone is a photo.
 PICTURE_FORMATS = "bmp_pipe,jpeg_pipe,pam_pipe,pgm_pipe,png_pipe,ppm_pipe"
@@ -97,10 +99,14 @@ def _has_several_packets(path: Path) -> bool:
     import av
 
     try:
-        container, stream = open_video(path)
+        with path.open("rb") as file:
+            head = file.read(1024)
+        if head.isascii() and b"\0" not in head:  # text, which FFmpeg is slow to give up on
+            return False
+        container, stream = open_video(path, formatprobesize=str(_PROBED_BYTES))
         with container:
             packets = (packet for packet in container.demux(stream) if packet.size)
             # Without a width, the file's first bytes only happened to look like a video's.
             return bool(stream.codec_context.width) and len(list(islice(packets, 2))) == 2
-    except (VideoError, av.FFmpegError):
+    except (VideoError, OSError, av.FFmpegError):
         return False

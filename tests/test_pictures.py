@@ -89,7 +89,8 @@ def test_rare_colour_matrices():
     luma = 0.2627 * red + 0.678 * green + 0.0593 * blue
     bt2020 = luma, 128 + (blue - luma) / 1.8814, 128 + (red - luma) / 1.4746
     for components, matrix in (ycgco, 8), (bt2020, 10):
-        found = PictureMaker(spec_for(size=32, short_side=32))(flat_frame(components, matrix), 1)
-        np.testing.assert_allclose(found.mean(axis=(0, 1)), colour, atol=2)
+        for region in None, REGION:
+            found = PictureMaker(spec_for(), region)(flat_frame(components, matrix), 1)
+            np.testing.assert_allclose(found.mean(axis=(0, 1)), colour, atol=2)
     with pytest.raises(VideoError, match="ICtCp"):
         PictureMaker(spec_for())(flat_frame(colour, 14), 1)

@@ -108,6 +108,12 @@ def test_pictures_are_turned_as_their_exif_says(tmp_path, suffix):
     assert sampled_numbers(Clip("", tmp_path), stride=1)[1].ravel().tolist() == list(range(1, 9))
 
 
+def test_broken_exif_data_spoils_no_picture(tmp_path):
+    for number in range(2):
+        Image.fromarray(numbered_picture(number)).save(tmp_path / f"{number}.png", exif=b"nonsense")
+    assert sampled_numbers(Clip("", tmp_path), stride=1)[1].ravel().tolist() == [0, 1]
+
+
 @pytest.mark.parametrize(
     ("suffix", "dtype", "white"),
     [("png", "<u2", 65535), ("tif", ">u2", 65535), ("pgm", "<i4", 65535), ("tif", "<f4", 1)],

@@ -32,7 +32,7 @@ class PacketIndex:
     is_key: NDArray[np.bool_]
     is_shown: NDArray[np.bool_]
     is_damaged: NDArray[np.bool_]
-    """As far as the container can tell."""
+    """As far as can be told without decoding."""
     holds_fields: bool
     """Whether some packets hold only half of an interlaced frame."""
     allows_seeking: bool
@@ -49,7 +49,6 @@ def index_packets(video: Video) -> PacketIndex:
         video.reopen(probesize="32")
         listing = _Listing(video)
         video.reopen()
-        listing.is_torn |= not listing.corrupt
     else:
         listing = _Listing(video)
     if video.format == "avi" and len(listing.pts) < len(video.stream.index_entries):

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from av import VideoFrame
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps
+from PIL import Image, ImageOps
 
 from extract.decoding.timeline import Timeline
 from stores.clips import Clip
@@ -119,8 +119,8 @@ def _read_stack(stack: Image.Image, rate: float, on_frame: Callable[[], None]) -
 def _as_shown(image: Image.Image) -> Image.Image:
     """Upright, in 8-bit RGB."""
     image.load()  # this turns a TIFF upright already
-    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
-        image = ImageOps.exif_transpose(image) or image
+    with suppress(Exception):  # broken EXIF data, which raises all sorts, spoils no picture
+        ImageOps.exif_transpose(image, in_place=True)
     # Pillow would clip deep greys at 255, not scale them.
     if image.mode.startswith(("I", "F")):
         white = 1 if image.mode == "F" else 65535
