@@ -94,8 +94,7 @@ def test_damage_costs_only_the_frames_that_rest_on_it(tmp_path, name, threads):
     path, sound = draw(tmp_path, name)
     # A frame that earlier B-frames are predicted from, where there are any.
     packet = max(range(145, 150), key=lambda n: video_packets(path)[n].size)
-    # To HEVC, zeros at the very end are padding.
-    overwrite_packets(path, [packet], kept_at_end=name.startswith("hevc"))
+    overwrite_packets(path, [packet])
     sample, found = read(path, threads=threads)
     lost = np.flatnonzero(sample.gaps)
     assert len(sample.times) == 300 and lost.min() >= 140 and lost.max() < 160
@@ -107,6 +106,17 @@ def test_damage_costs_only_the_frames_that_rest_on_it(tmp_path, name, threads):
         except VideoError as error:
             assert "is damaged" in str(error)
     assert read(path, 0, 5)[0].footage.lost_seconds == 0
+
+
+def test_zeros_in_a_cameras_own_notes_are_no_damage(tmp_path):
+    path, sound = draw(tmp_path, "b.mp4", 30)
+    data = bytearray(path.read_bytes())
+    notes = data.index(b"x264 - core")
+    data[notes : notes + 64] = bytes(64)
+    path.write_bytes(data)
+    sample, found = read(path)
+    assert not sample.gaps.any()
+    assert_same_pictures(found, sound)
 
 
 @pytest.mark.parametrize("name", ["b.ts", "plain.ts", "hevc.ts"])

@@ -14,9 +14,12 @@ from av.packet import Packet
 from av.video.codeccontext import VideoCodecContext
 from numpy.typing import NDArray
 
+from extract.decoding.h264 import is_within_slices
 from extract.decoding.video import LOGGING_DECODERS, logged_errors
 
-_ZEROED = re.compile(bytes(32) + rb"[^\x00\x01]")
+_ZEROS = bytes(32)
+# Zeros before a start code are only padding.
+_ZEROED = re.compile(_ZEROS + rb"[^\x00\x01]")
 
 
 def decode_packet(
@@ -33,10 +36,19 @@ def decode_packet(
         frames = decoder.decode(packet)
     except av.FFmpegError as error:
         return [], str(error.strerror)
-    # A failed copy leaves zeros, which HEVC forbids before all but a start code, yet decodes.
-    if packet is not None and decoder.name == "hevc" and _ZEROED.search(bytes(packet)):
+    if packet is not None and _is_zeroed(decoder, packet):
         return frames, "part of its data is missing"
     return frames, ""
+
+
+def _is_zeroed(decoder: VideoCodecContext, packet: Packet[Any]) -> bool:
+    """A failed copy leaves zeros. H.264 and HEVC forbid them within a picture, yet often decode."""
+    if decoder.name not in ("h264", "hevc") or _ZEROS not in (data := bytes(packet)):
+        return False
+    if not (zeros := _ZEROED.search(data)):
+        return False
+    extradata = decoder.extradata or b""
+    return decoder.name == "hevc" or is_within_slices(packet, extradata, zeros.start())
 
 
 def decode_past_damage(

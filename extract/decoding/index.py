@@ -11,7 +11,7 @@ from av.packet import Packet
 from numpy.typing import NDArray
 
 from extract.decoding.clock import is_one_clock, usual_step
-from extract.decoding.dropped_frames import DroppedFrames
+from extract.decoding.h264 import DroppedFrames
 from extract.decoding.truncation import is_cut_short, states_its_length
 from extract.decoding.video import Video, logged_errors
 from stores.errors import VideoError

@@ -15,12 +15,12 @@ def video_packets(path):
         return [packet for packet in container.demux(video=0) if packet.size]
 
 
-def overwrite_packets(path, numbers, kept_at_end=0):
-    """Zero the second half of each packet, and leave the container around it whole."""
+def overwrite_packets(path, numbers):
+    """Zero the second half of each packet but its last byte, and leave the container whole."""
     data, packets = bytearray(path.read_bytes()), video_packets(path)
     for packet in (packets[number] for number in numbers):
         start = data.index(bytes(packet), packet.pos)
-        first, end = start + packet.size // 2, start + packet.size - kept_at_end
+        first, end = start + packet.size // 2, start + packet.size - 1
         data[first:end] = bytes(end - first)
     path.write_bytes(data)
     return path

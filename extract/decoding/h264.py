@@ -1,14 +1,10 @@
-"""Noticing that whole frames are missing from H.264, as after a lapse in a camera's network.
-
-FFmpeg predicts from a stand-in for such a frame and marks nothing. But H.264 numbers the frames
-that others are predicted from (`frame_num`, section 7.4.3), so the loss shows in the headers.
-"""
+"""Reading just enough of H.264's headers to see the damage that FFmpeg's decoder does not mark."""
 
 from __future__ import annotations
 
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -21,8 +17,20 @@ RECENT_PACKETS = 20
 _START_CODE = re.compile(b"\0\0\1")
 
 
+def is_within_slices(packet: Packet[Any], extradata: bytes, offset: int) -> bool:
+    """Whether a byte of the packet comes after the notes that a camera may put before a picture."""
+    units = _units(packet, _length_bytes(extradata))
+    slices = (unit for unit in units if len(unit) and unit[0] & 0x1F in (SLICE, IDR_SLICE))
+    return offset > packet.size - len(next(slices, b""))
+
+
 class DroppedFrames:
-    """Add every packet to `recent` with its number, and `check` wherever a frame may be missing."""
+    """Notices that whole frames are missing, as after a lapse in a camera's network.
+
+    FFmpeg predicts from a stand-in for such a frame. But H.264 numbers the frames that others are
+    predicted from (`frame_num`, section 7.4.3), so the loss shows in the headers. Add every packet
+    to `recent` with its number, and `check` wherever a frame may be missing.
+    """
 
     def __init__(self, extradata: bytes) -> None:
         self.recent: deque[tuple[int, Packet[Any]]] = deque(maxlen=RECENT_PACKETS)
@@ -30,21 +38,19 @@ class DroppedFrames:
         """The latest one, which may bring new parameters."""
         self._number_bits = 0  # 0 where the numbers say nothing
         self._previous = (-2, 0, False)  # the packet, its frame_num, and if it is a reference
-        # MP4 and its kin put its length before each unit; other formats put a start code.
-        has_lengths = extradata.startswith(b"\1") and len(extradata) > 8
-        self._length_bytes = (extradata[4] & 3) + 1 if has_lengths else 0
-        self._first_slice(
-            iter([memoryview(extradata)[8:]]) if has_lengths else self._units(extradata)
-        )
+        self._length_bytes = _length_bytes(extradata)
+        # In MP4's form of the extradata, the first parameter set starts at the ninth byte.
+        parameters = [memoryview(extradata)[8:]] if self._length_bytes else _units(extradata, 0)
+        self._first_slice(parameters)
 
     def check(self) -> Iterator[int]:
         """The numbers of the recent packets that follow a missing reference frame."""
         if self.keyframe is not None:
-            self._first_slice(self._units(self.keyframe))
+            self._first_slice(_units(self.keyframe, self._length_bytes))
             self.keyframe = None
         while self.recent:
             number, packet = self.recent.popleft()
-            if not (header := self._first_slice(self._units(packet))):
+            if not (header := self._first_slice(_units(packet, self._length_bytes))):
                 continue
             frame_num, is_reference = header
             earlier, earlier_num, was_reference = self._previous
@@ -53,18 +59,7 @@ class DroppedFrames:
             if earlier == number - 1 and not packet.is_keyframe and advance > was_reference:
                 yield number
 
-    def _units(self, data: Packet[Any] | bytes) -> Iterator[memoryview]:
-        """The data from the start of each NAL unit on."""
-        view = memoryview(data)
-        if not self._length_bytes:
-            yield from (view[code.end() :] for code in _START_CODE.finditer(view))
-            return
-        while len(view) > self._length_bytes:
-            length, view = int.from_bytes(view[: self._length_bytes]), view[self._length_bytes :]
-            yield view
-            view = view[length:]
-
-    def _first_slice(self, units: Iterator[memoryview]) -> tuple[int, bool] | None:
+    def _first_slice(self, units: Iterable[memoryview]) -> tuple[int, bool] | None:
         """Its frame_num and whether it is a reference. Notes any parameters on the way."""
         with suppress(ValueError, IndexError):  # a header that is itself damaged
             for unit in units:
@@ -76,6 +71,23 @@ class DroppedFrames:
                     bits.skip_golombs(3)  # its first macroblock, its type and its parameter set
                     return bits.read(self._number_bits), bool(unit[0] & 0x60)
         return None
+
+
+def _length_bytes(extradata: bytes) -> int:
+    """MP4 and its kin put its length before each NAL unit. 0 where a start code stands instead."""
+    return (extradata[4] & 3) + 1 if extradata.startswith(b"\1") and len(extradata) > 8 else 0
+
+
+def _units(data: Packet[Any] | bytes, length_bytes: int) -> Iterator[memoryview]:
+    """The data from the start of each NAL unit on."""
+    view = memoryview(data)
+    if not length_bytes:
+        yield from (view[code.end() :] for code in _START_CODE.finditer(view))
+        return
+    while len(view) > length_bytes:
+        length, view = int.from_bytes(view[:length_bytes]), view[length_bytes:]
+        yield view
+        view = view[length:]
 
 
 class _Bits:
