@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from extract.decoding.frames import Picture, Sample, Samples
+from extract.decoding.frames import Picture, Samples
+from extract.decoding.sampling import Sample
 from stores.clips import Clip, Footage
 from stores.errors import VideoError
 
@@ -16,7 +17,7 @@ from stores.errors import VideoError
 @dataclass(frozen=True)
 class ClipFeatures:
     clip: Clip
-    features: NDArray[np.float16]  # segments x height x width x channels
+    features: NDArray[np.float16]  # segments x height x width x channels; all NaN at a gap
     times: NDArray[np.float64]
     footage: Footage
 
@@ -35,7 +36,9 @@ class OpenClip:
 
     def __init__(self, clip: Clip, sample: Sample) -> None:
         self.clip = clip
-        self._times, self._footage = sample.times, sample.footage
+        self._sample = sample
+        # A row that is all gaps borrows one sound burst, to learn the shape of a feature map.
+        self.positions: list[int] = np.flatnonzero(~sample.gaps).tolist() or [0]
         self._maps: dict[int, NDArray[np.float16]] = {}
         self._lock = threading.Lock()
 
@@ -43,13 +46,15 @@ class OpenClip:
         """Record one position; the call that completes the clip gets the result."""
         with self._lock:
             self._maps[position] = feature_map
-            if len(self._maps) < len(self._times):
+            if len(self._maps) < len(self.positions):
                 return None
-        features = np.stack([self._maps.pop(position) for position in range(len(self._times))])
+        sample = self._sample
+        features = np.stack([self._maps.pop(n, feature_map) for n in range(len(sample.times))])
         # Infinity and NaN have all exponent bits set. NumPy's own test is slow on float16.
         if (features.view(np.uint16) & 0x7FFF).max() >= 0x7C00:
             return ClipFailure(self.clip, VideoError("its features do not fit in half precision"))
-        return ClipFeatures(self.clip, features, self._times, self._footage)
+        features[sample.gaps] = np.nan
+        return ClipFeatures(self.clip, features, sample.times, sample.footage)
 
 
 @dataclass(frozen=True)
@@ -80,7 +85,7 @@ class _Assembler:
         # Only clips that have neither failed nor had all their bursts.
         self._bursts_to_come = dict.fromkeys(clips, 0)
         self._ending_at: dict[int, dict[tuple[int, ...], list[tuple[OpenClip, int]]]] = {}
-        self._recent: dict[int, NDArray[np.uint8] | VideoError] = {}
+        self._recent: dict[int, NDArray[np.uint8]] = {}
         self._longest_burst = 0  # in frames of the video
 
     def expect(self, samples: Samples) -> Iterator[ClipFailure]:
@@ -90,26 +95,20 @@ class _Assembler:
             if isinstance(sample := samples.of_clips[clip], VideoError):
                 yield from self.fail([clip], sample)
                 continue
-            self._bursts_to_come[clip] = len(sample.frames)
             self._longest_burst = max(self._longest_burst, int(np.ptp(sample.frames, axis=1).max()))
             opened = OpenClip(clip, sample)
-            for position, frames in enumerate(sample.frames.tolist()):
+            self._bursts_to_come[clip] = len(opened.positions)
+            for position in opened.positions:
+                frames = sample.frames[position].tolist()
                 self._ending_at[frames[-1]][tuple(frames)].append((opened, position))
 
-    def take(self, picture: Picture) -> Iterator[Burst | ClipFailure]:
+    def take(self, picture: Picture) -> Iterator[Burst]:
         self._recent[picture.frame] = picture.pixels
         while (oldest := next(iter(self._recent))) < picture.frame - self._longest_burst:
             del self._recent[oldest]
         for frames, places in self._ending_at.pop(picture.frame, {}).items():
-            pictures = []
-            for frame in frames:
-                if isinstance(pixels := self._recent[frame], VideoError):
-                    yield from self.fail([opened.clip for opened, _ in places], pixels)
-                else:
-                    pictures.append(pixels)
-            if live := [place for place in places if place[0].clip in self._bursts_to_come]:
-                yield Burst(pictures, live)
-            for opened, _ in live:
+            yield Burst([self._recent[frame] for frame in frames], places)
+            for opened, _ in places:
                 self._bursts_to_come[opened.clip] -= 1
                 if not self._bursts_to_come[opened.clip]:
                     del self._bursts_to_come[opened.clip]

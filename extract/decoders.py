@@ -5,11 +5,18 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
 
 import joblib
+import numpy as np
+from numpy.typing import NDArray
 
 from extract.decoding.faults import FaultWatch
+from extract.decoding.frames import Samples, decode_clips
 from extract.decoding.process import DecoderProcess
+from extract.decoding.sampling import Sample
 from stores.clips import Clip, by_video
 from stores.errors import VideoError
+from stores.spec import FeatureSpec
+
+PicturesByTime = dict[float, NDArray[np.uint8]]
 
 
 def for_each_video(
@@ -43,3 +50,29 @@ def for_each_video(
         finally:
             videos.clear()  # so that an error or Ctrl-C need not wait for the rest
     return failures
+
+
+def first_pictures(
+    clips: Sequence[Clip], spec: FeatureSpec
+) -> dict[Clip, PicturesByTime | VideoError]:
+    """For each clip, the first picture of each of its evenly spread bursts."""
+    found: dict[Clip, PicturesByTime | VideoError] = {}
+
+    def read(decoder: DecoderProcess, video: Sequence[Clip]) -> None:
+        for message in decoder.stream(decode_clips, video, spec):
+            if isinstance(message, Samples):
+                samples, pictures = message.of_clips, {}
+                firsts = {
+                    f for s in samples.values() if isinstance(s, Sample) for f in s.frames[:, 0]
+                }
+            elif message.frame in firsts:
+                pictures[message.frame] = message.pixels
+        for clip, sample in samples.items():
+            if isinstance(sample, Sample):
+                shown = (pictures[frame] for frame in sample.frames[:, 0])
+                found[clip] = dict(zip(sample.times.tolist(), shown, strict=True))
+            else:
+                found[clip] = sample
+
+    failures = for_each_video(clips, read)
+    return found | failures

@@ -18,7 +18,7 @@ from tqdm import tqdm
 
 from extract.bursts import ClipFailure, Result
 from extract.decoding.faults import FaultWatch
-from extract.decoding.sampling import duration_of
+from extract.decoding.timeline import duration_of
 from extract.embedding import Embedder
 from extract.engine import embed_clips
 from extract.lengths import count_rows, from_frame_times
@@ -33,7 +33,7 @@ from stores.fingerprints import video_files
 from stores.manifest import clips_at
 from stores.manifest.table import video_cell
 from stores.regions import Region
-from stores.tables import as_csv, printable
+from stores.tables import as_csv
 
 T = TypeVar("T")
 
@@ -159,7 +159,9 @@ def predict(
             deliver,
         )
     if losses := [clip.blame(f"{lost[clip]:g} s lost") for clip in made if lost[clip]]:
-        log.warning(listing("These clips are damaged in part; their labels rest on the rest:", losses))
+        log.warning(
+            listing("These clips are damaged in part; their labels rest on the rest:", losses)
+        )
     return Predictions([made[clip] for clip in clips if clip in made], list(failures.values()))
 
 

@@ -21,7 +21,7 @@ class Clip:
     video: Path
     start_seconds: float = 0.0
     stop_seconds: float | None = None
-    fps: float | None = None  # of a folder of frames, which cannot state its own
+    fps: float | None = None  # of a series of pictures, which cannot state its own
     region: Region | None = None  # None leaves it to the spec
     # At a fixed stride, a clip is extracted a row at a time.
     part: int = 0

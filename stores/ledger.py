@@ -111,7 +111,9 @@ class Ledger:
         for (id_, fingerprint, parts), by_part in found.items():
             if len(by_part) == parts:
                 rows = [by_part[part] for part in range(parts)]
-                clips[id_] = StoredClip(id_, fingerprint, rows, [self.rows[n].details for n in rows])
+                clips[id_] = StoredClip(
+                    id_, fingerprint, rows, [self.rows[n].details for n in rows]
+                )
         return clips
 
     @cached_property

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from stores.clips import Clip
 from stores.errors import VideoError
-from stores.ledger import Details, Identity, Ledger, Row, StoredClip, with_part
+from stores.ledger import Identity, Ledger, Row, StoredClip, with_part
 
 CountRows = Callable[[Sequence[Clip]], Sequence[int | VideoError]]
 
@@ -70,7 +70,9 @@ def make_plan(
         elif clip not in errors:
             for part in range(parts[clip]):
                 of_part = replace(clip, part=part, parts=parts[clip])
-                wanted[of_part] = Row(clip.id, with_part(fingerprint, part, parts[clip]), details[0])
+                wanted[of_part] = Row(
+                    clip.id, with_part(fingerprint, part, parts[clip]), details[0]
+                )
                 if clip not in to_extract:
                     plan.copies[of_part] = matches[clip][0]
     finished = {row.id for row in plan.rows.values()}

@@ -59,7 +59,9 @@ class Selection:
         is_cut = bool(clip.span and not stored_extent)
         if is_cut or stored.gaps:
             times = self.store.times_of(stored)
-            wanted = np.arange(len(times))[_positions_within(times, clip) if is_cut else slice(None)]
+            wanted = np.arange(len(times))[
+                _positions_within(times, clip) if is_cut else slice(None)
+            ]
             if not len(positions := np.setdiff1d(wanted, stored.gaps)):
                 where = "in a gap of" if len(wanted) else "outside"
                 self.lacking[clip.id] = f"the span {clip.span[1:]} s lies {where} '{stored.id}'"

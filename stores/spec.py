@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 from stores.regions import Region
 
-# Rises whenever decoding or preprocessing changes the pixels that reach a backbone.
+# Rises whenever decoding or preprocessing changes the pixels of footage that was read rightly.
 PIXEL_VERSION = 1
 IMPORTED = "imported"
 

@@ -8,7 +8,16 @@ from typing import Any
 
 import click
 
-from pipeline.cli.common import ANY_PATH, EXISTING, FILE, POOLINGS, POSITIVE, place_options, region_option, source_argument
+from pipeline.cli.common import (
+    ANY_PATH,
+    EXISTING,
+    FILE,
+    POOLINGS,
+    POSITIVE,
+    place_options,
+    region_option,
+    source_argument,
+)
 from pipeline.cluster.place import Place
 from stores.errors import LongactError, listing
 
@@ -23,7 +32,10 @@ def feature_options(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--pooling", type=POOLINGS, help="For --grid.  [default: max]")
     @click.option("--size", type=int, help="Side of the input square.  [default: the backbone's]")
     @click.option(
-        "--squash", is_flag=True, default=None, help="Squash the whole picture instead of cropping it."
+        "--squash",
+        is_flag=True,
+        default=None,
+        help="Squash the whole picture instead of cropping it.",
     )
     @region_option
     @click.option("--layer", help="For VGG, an earlier layer such as relu5_2.")
@@ -103,7 +115,9 @@ def extract(source: Path, store: str, place: Place, **options: Any) -> None:
 @click.option("--clip", "clip_id", metavar="ID", help="Which of the clips.  [default: the first]")
 @click.option("--store", help="Take the settings that are not given from this store.")
 @feature_options
-def preview(source: Path, out: Path, clip_id: str | None, store: str | None, **options: Any) -> None:
+def preview(
+    source: Path, out: Path, clip_id: str | None, store: str | None, **options: Any
+) -> None:
     """Save a contact sheet of what the backbone sees of a clip.
 
     \b

@@ -5,7 +5,15 @@ from typing import Any
 
 import click
 
-from pipeline.cli.common import ANY_PATH, EXISTING, POSITIVE, device_option, json_option, region_option, show
+from pipeline.cli.common import (
+    ANY_PATH,
+    EXISTING,
+    POSITIVE,
+    device_option,
+    json_option,
+    region_option,
+    show,
+)
 from stores.errors import LongactError, listing
 
 SECONDS = click.FloatRange(0, min_open=True)

@@ -10,8 +10,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from extract.decoders import first_pictures
-from extract.decoding.frames import Sample, Samples, decode_clips
-from extract.decoding.process import DecoderProcess
 from heads.base import Head
 from heads.evaluation import Evaluation, assess
 from heads.feed import Feed, fit_length
@@ -19,12 +17,10 @@ from heads.recipe import Order
 from heads.run import Run
 from heads.run_data import own_features
 from pipeline.experiments.results import fractions
-from stores.clips import Clip
 from stores.errors import VideoError
 from stores.fingerprints import fingerprints
 from stores.manifest import Entry
 from stores.selection import Selection
-from stores.spec import FeatureSpec
 
 MAIN_SCORES = ("accuracy", "balanced_accuracy", "map", "verb.top1", "noun.top1", "action.top1")
 THUMBNAIL_SIDE = 112

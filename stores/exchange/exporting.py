@@ -22,9 +22,9 @@ from stores.files import is_vacant, replacing, sha256_of, write_json
 from stores.fingerprints import content_hashes
 from stores.ledger import StoredClip
 from stores.location import Where
-from stores.manifest.folder import VIDEO_SUFFIXES
 from stores.spec import FeatureSpec, Pooling
 from stores.store import FeatureStore
+from stores.video_files import VIDEO_SUFFIXES
 
 MOST_NAME_BYTES = 200
 # Each is held whole, and an hour at a fixed stride takes most of a gigabyte.
@@ -79,7 +79,9 @@ def export_features(
         vectors = _pool_space(store.features_of(stored[name]), spec.pooling)
         if gaps := stored[name].gaps:  # other tools need a value at each position
             sound = np.setdiff1d(np.arange(len(vectors)), gaps)
-            vectors[list(gaps)] = vectors[sound[np.searchsorted((sound[:-1] + sound[1:]) / 2, gaps)]]
+            vectors[list(gaps)] = vectors[
+                sound[np.searchsorted((sound[:-1] + sound[1:]) / 2, gaps)]
+            ]
         if by_frame:
             sampling = len(vectors), spec.stride or 1, spec.burst_frames
             vectors = vectors[nearest_bursts(clips[name]["frames"], *sampling)]

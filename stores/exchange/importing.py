@@ -121,7 +121,9 @@ def _as_exported(path: Path, listed: Mapping[str, Any], index: Mapping[str, Any]
         positions = middle_frames(listed["frames"], len(times), index["stride"], index["window"])
     footage = None
     if "frames" in listed:
-        footage = Footage(listed["frames"], listed["fps"], listed["lost_seconds"], tuple(listed["gaps"]))
+        footage = Footage(
+            listed["frames"], listed["fps"], listed["lost_seconds"], tuple(listed["gaps"])
+        )
     clip, transposed = Clip(listed["id"], path), index["layout"] == "CxT"
     return _File(clip, listed["fingerprint"], transposed, times, positions, footage)
 

@@ -18,6 +18,7 @@ from stores.manifest.model import SPLITS, Entry, Manifest, TaskKind, split_named
 from stores.manifest.times import parse_seconds
 from stores.regions import Region
 from stores.tables import Row, printable, read_table, refuse, write_table
+from stores.video_files import holds_stills
 
 URL_PREFIX = "file:"
 MOST_FPS = 1e6
@@ -136,7 +137,7 @@ def _clip(row: Row, folder: Path) -> Clip:
         raise ValueError(f"stop ({row['stop']}) is not after start ({row['start'] or 0})")
     video = Path(os.path.normpath(folder / name))
     # A video file knows its own rate, whatever a spreadsheet says of it.
-    fps = _rate(row["fps"]) if row["fps"] and os.path.isdir(video) else None  # noqa: PTH112
+    fps = _rate(row["fps"]) if row["fps"] and holds_stills(video) else None
     region = Region.parse(row["region"]) if row["region"] else None
     clip = Clip(row["id"], video, start, stop, fps, region)
     return clip if clip.id else replace(clip, id=printable(posixpath.normpath(name)) + clip.extent)
