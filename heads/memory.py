@@ -1,21 +1,23 @@
 """Refusing a head that cannot fit in memory, before the system kills the process for it."""
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
+import psutil
 import torch
 from torch import nn
 
 from stores.errors import SettingsError
 
-# The weights, their gradients, Adam's two moments, and the best epoch's weights.
-COPIES_IN_TRAINING = 5
+# The weights, their gradients, Adam's two moments, the best epoch's weights and their successor,
+# and room for a step's other tensors.
+COPIES_IN_TRAINING = 8
 
 
 def require_room_for(make_head: Callable[[], nn.Module], device: str) -> None:
     """Make the head without any storage, and count its parameters."""
-    room = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    room = free_memory()
     if device != "cpu":
         room = min(room, torch.cuda.get_device_properties(device).total_memory)
     needed = 0
@@ -27,7 +29,7 @@ def require_room_for(make_head: Callable[[], nn.Module], device: str) -> None:
         if needed > room:
             raise SettingsError(
                 f"training this head needs over {needed / 1e9:.0f} GB of memory, "
-                f"and there is {room / 1e9:.0f} GB; lower its sizes"
+                f"and {room / 1e9:.0f} GB are free; lower its sizes"
             )
 
     # A head that computes with its weights while it is made cannot be counted to the end.
@@ -37,6 +39,17 @@ def require_room_for(make_head: Callable[[], nn.Module], device: str) -> None:
         suppress(RuntimeError, TypeError),
     ):
         make_head()
+
+
+def free_memory() -> int:
+    """In bytes, and at most what a container or a batch job is allowed."""
+    limits = [psutil.virtual_memory().available]
+    with suppress(OSError):
+        own = Path(Path("/proc/self/cgroup").read_text().rpartition("::")[2].strip())
+        for group in (own, *own.parents):
+            with suppress(OSError, ValueError):  # a group without a limit says "max"
+                limits.append(int(Path(f"/sys/fs/cgroup/{group}/memory.max").read_text()))
+    return min(limits)
 
 
 @contextmanager

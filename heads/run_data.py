@@ -12,7 +12,7 @@ from heads.run import Run
 from stores.classes import ClassList
 from stores.errors import LongactError, RunError, listing
 from stores.fingerprints import fingerprints, split_fingerprint
-from stores.ledger import Identity, Ledger
+from stores.ledger import Identity, sampled_by_id
 from stores.manifest import Entry
 from stores.manifest.model import shares_footage
 from stores.sampled_fingerprints import covers_whole, is_sampled, sampled_fingerprints
@@ -50,7 +50,7 @@ def own_features(
 
     A store in which any of the run's clips has given way to another is refused.
     """
-    identities, ledger = run.identities or _recover_identities(run, store.ledger), store.ledger
+    identities, ledger = run.identities or _recover_identities(run, store), store.ledger
     found = {
         entry.clip: ledger.identified(identities[entry.clip.id])
         for entry in run.manifest.entries
@@ -61,7 +61,7 @@ def own_features(
     unsure = [c for c in found if not found[c] and is_sampled(identities[c.id].fingerprint)]
     selection = select(store, skipped, run.folder)
     by_video, sampled = select(store, unsure, run.folder), sampled_fingerprints(unsure)
-    began_in_format_1 = bool(unsure and _sampled_by_id(ledger))
+    began_in_format_1 = bool(unsure and _held_in_format_1(store))
     for clip, fingerprint in sampled.items():
         stored = by_video.stored.get(clip.id)
         if stored and fingerprint == identities[clip.id].fingerprint:
@@ -112,15 +112,15 @@ def used_in_training(run: Run, selection: Selection, entries: Sequence[Entry]) -
 def _identities_at_best(run: Run) -> dict[str, Identity]:
     """Without its store, a run of format 1 has only its videos to go by."""
     with suppress(LongactError):
-        return run.identities or _recover_identities(run, run.open_store().ledger)
+        return run.identities or _recover_identities(run, run.open_store())
     clips = [entry.clip for entry in run.manifest.entries]
     found = zip(clips, fingerprints(clips), strict=True)
     return {clip.id: Identity(clip.id, f) for clip, f in found if isinstance(f, str)}
 
 
-def _recover_identities(run: Run, ledger: Ledger) -> dict[str, Identity]:
+def _recover_identities(run: Run, store: FeatureStore) -> dict[str, Identity]:
     """A run of format 1 has only one hash for all its clips, against which guesses are checked."""
-    entries, stored = run.manifest.entries, _sampled_by_id(ledger)
+    entries, stored = run.manifest.entries, _held_in_format_1(store)
     in_store = {e.clip.id: stored[e.clip.id] for e in entries if e.clip.id in stored}
     others = sampled_fingerprints([e.clip for e in entries if e.clip.id not in in_store])
     for known in (in_store, in_store | {clip.id: found for clip, found in others.items()}):
@@ -136,11 +136,6 @@ def _recover_identities(run: Run, ledger: Ledger) -> dict[str, Identity]:
     )
 
 
-def _sampled_by_id(ledger: Ledger) -> dict[str, str]:
-    """What the store held while it was of format 1, as far as it still holds it."""
-    return {
-        identity.id: identity.fingerprint
-        for clip in ledger.clips.values()
-        for identity in clip.identities
-        if is_sampled(identity.fingerprint)
-    }
+def _held_in_format_1(store: FeatureStore) -> dict[str, str]:
+    """Fingerprints by id, of the clips that have not been replaced since."""
+    return store.attributes.get("pruned", {}) | sampled_by_id(store.ledger.clips.values())

@@ -186,3 +186,9 @@ def _is_certainly(stored: StoredClip, clip: Clip) -> bool:
         or f"{clip.video}{clip.span}".endswith(f"/{stored.id}")
         or covers_whole(clip.video)
     )
+
+
+def sampled_by_id(clips: Iterable[StoredClip]) -> dict[str, str]:
+    """The fingerprints that these clips had in format 1, by the ids that they had then."""
+    identities = (identity for clip in clips for identity in clip.identities)
+    return {id_: fingerprint for id_, fingerprint in identities if is_sampled(fingerprint)}

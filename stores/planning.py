@@ -1,12 +1,13 @@
 """Deciding what a list of clips asks of a store: which rows stay, and which are to be filled."""
 
 import itertools
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from stores.clips import Clip
 from stores.errors import VideoError
-from stores.ledger import Identity, Ledger, Row, StoredClip, with_part
+from stores.ledger import Details, Identity, Ledger, Row, StoredClip, split_part, with_part
+from stores.sampled_fingerprints import covers_whole, is_sampled, sampled_fingerprints
 
 CountRows = Callable[[Sequence[Clip]], Sequence[int | VideoError]]
 
@@ -61,6 +62,7 @@ def make_plan(
         if stored not in taken and stored.id not in listed:
             plan.rows |= {row: ledger.rows[row] for row in stored.rows}
     wanted: dict[Clip, Row] = {}
+    repaired = _unfinished_in_format_1(ledger, to_extract)
     for clip, fingerprint in readable.items():
         details = _renamed(owned[clip], clip.id, fingerprint) if clip in owned else [""]
         if clip in owned and clip not in to_extract:
@@ -68,6 +70,10 @@ def make_plan(
                 row_print = with_part(fingerprint, part, len(rows))
                 plan.rows[number] = Row(clip.id, row_print, details[part], done=True)
         elif clip not in errors:
+            if fingerprint in redone and not covers_whole(clip.video):
+                details = [""]  # a sampled hash cannot vouch that the video is still the same
+            elif clip in repaired:
+                details = [Details((repaired[clip],)).as_text()]
             for part in range(parts[clip]):
                 of_part = replace(clip, part=part, parts=parts[clip])
                 wanted[of_part] = Row(
@@ -98,6 +104,14 @@ def _assign_owners(
             owned[clip] = chosen
             taken.add(chosen)
     return owned
+
+
+def _unfinished_in_format_1(ledger: Ledger, clips: Iterable[Clip]) -> dict[Clip, Identity]:
+    """What these clips were known as, in rows that `verify` has found damaged, say."""
+    rows = (Identity(r.id, split_part(r.fingerprint)[0]) for r in ledger.rows if not r.done)
+    known = {identity.id: identity for identity in rows if is_sampled(identity.fingerprint)}
+    sampled = sampled_fingerprints([clip for clip in clips if clip.id in known])
+    return {c: known[c.id] for c, found in sampled.items() if found == known[c.id].fingerprint}
 
 
 def _renamed(stored: StoredClip, clip_id: str, fingerprint: str) -> list[str]:

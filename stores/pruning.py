@@ -1,11 +1,13 @@
 """Deleting the features that no manifest uses any more."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 
+from stores.clips import Clip
 from stores.creation import writer_of
-from stores.errors import StoreError
+from stores.errors import StoreError, VideoError, listing
+from stores.fingerprints import video_files
 from stores.location import Where
 from stores.manifest import read_clips
 from stores.selection import select
@@ -25,15 +27,23 @@ def prune(
         opened = FeatureStore(location)
         ledger, used = opened.ledger, set[str]()
         for source, clips in listed.items():
-            selection = select(opened, clips, source.parent)
-            if not selection.stored:
-                raise StoreError(
-                    f"{store}: holds none of the clips of {source}; nothing is removed"
-                )
-            used |= {stored.id for stored in selection.stored.values()}
-            # A listed clip that is unfinished keeps its rows and the cause of its failure.
-            used |= selection.lacking.keys() - ledger.clips.keys()
+            used |= _used_ids(opened, source, clips)
         if not dry_run:
-            kept = {number: row for number, row in enumerate(ledger.rows) if row.id in used}
-            writer_of(location).rewrite(kept)
+            writer = writer_of(location)
+            writer.remember_pruned(clip for clip in ledger.clips.values() if clip.id not in used)
+            writer.rewrite({n: row for n, row in enumerate(ledger.rows) if row.id in used})
     return sorted(ledger.ids - used)
+
+
+def _used_ids(store: FeatureStore, source: Path, clips: Sequence[Clip]) -> set[str]:
+    """Refuses a listed clip that is not found: it may yet be there under another id."""
+    selection = select(store, clips, source.parent)
+    failed = {
+        clip.id
+        for clip in clips
+        if clip.id in store.ledger.failures and not isinstance(video_files(clip.video), VideoError)
+    }
+    if unsure := [f"{id_}: {why}" for id_, why in selection.lacking.items() if id_ not in failed]:
+        heading = f"nothing is removed, as {store.location} lacks clips of {source}"
+        raise StoreError(listing(f"{heading}; extract these, or take them off the list:", unsure))
+    return failed | {stored.id for stored in selection.stored.values()}

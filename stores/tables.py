@@ -154,7 +154,7 @@ def _records(
                 )
             elif last > line and sum(text.count('"') for text in own_lines) % 2:
                 problems.append(f"line {line}: a quote is opened and never closed")
-            elif last > line and _holds_rows(own_lines, cells, delimiter, key):
+            elif last > line and _holds_rows(own_lines, cells, delimiter, width, key):
                 problems.append(
                     f"line {line}: a quote opened here is closed on line {last}, "
                     "which would make the rows between them one cell; remove both quotes"
@@ -166,16 +166,22 @@ def _records(
         problems.append(f"line {line}: {error}")
 
 
-def _holds_rows(lines: Sequence[str], cells: Sequence[str], delimiter: str, key: int) -> bool:
+def _holds_rows(
+    lines: Sequence[str], cells: Sequence[str], delimiter: str, width: int, key: int
+) -> bool:
     """Whether lines that were read as one record are really several rows, between stray quotes."""
     quoted = next((place for place, cell in enumerate(cells) if "\n" in cell), 0)
     names_a_file = key < len(cells) and bool(_EXTENSION.search(cells[key]))
 
     def is_row(line: str) -> bool:
         parts = [part.strip().strip('"') for part in line.split(delimiter)]
-        if names_a_file:
-            return len(parts) > key and bool(_EXTENSION.search(parts[key]))
-        return len(parts) > max(key, quoted, 1)
+        if len(parts) <= max(key, 1):
+            return False
+        if names_a_file and _EXTENSION.search(parts[key]):
+            return True
+        # In a sentence, unlike in a row, a space follows each comma.
+        is_prose = names_a_file and line.count(delimiter) == line.count(f"{delimiter} ")
+        return quoted < len(parts) <= width and not is_prose
 
     return sum(map(is_row, lines)) > 1
 

@@ -12,6 +12,11 @@ from stores.errors import TableError, first_line
 
 _MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 
+# As a script writes it. A spreadsheet saves each formula's result, if only as empty text.
+_UNCALCULATED = re.compile(
+    rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^>]*>[^<]*</f>(?:<v ?/>|<v></v>)?</c>'
+)
+
 
 class AmbiguousTime(str):
     """A cell that holds h:mm:00. A spreadsheet also makes that of m:ss, if typed without hours."""
@@ -30,7 +35,15 @@ def read_sheet(path: Path, most_bytes: int) -> list[tuple[int, list[str]]]:
             warnings.catch_warnings(action="ignore"),
             closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book,
         ):
-            rows = _filled_cells(book.worksheets[0])
+            # A sheet that is only read tells of neither merged cells nor formulas.
+            with book.worksheets[0]._get_source() as source:
+                markup = source.read()
+            if formula := _UNCALCULATED.search(markup):
+                raise TableError(
+                    f"{path}: the formula in {formula[1].decode()} has never been calculated; "
+                    "open the workbook in a spreadsheet and save it"
+                )
+            rows = _filled_cells(book.worksheets[0], markup)
     except TableError:
         raise
     except Exception as error:  # a damaged file can fail anywhere in zipfile, XML or openpyxl
@@ -43,7 +56,7 @@ def read_sheet(path: Path, most_bytes: int) -> list[tuple[int, list[str]]]:
     ]
 
 
-def _filled_cells(sheet: Any) -> dict[int, dict[int, Any]]:
+def _filled_cells(sheet: Any, markup: bytes) -> dict[int, dict[int, Any]]:
     """By row and column. A cell that is merged across rows holds for each of them."""
     from openpyxl.utils import range_boundaries
 
@@ -53,12 +66,11 @@ def _filled_cells(sheet: Any) -> dict[int, dict[int, Any]]:
         for cell in cells:
             if cell.value is not None and str(cell.value).strip():
                 rows.setdefault(cell.row, {})[cell.column] = cell
-    with sheet._get_source() as source:  # a sheet that is only read does not list merged cells
-        for merged in _MERGED.findall(source.read()):
-            column, top, _, bottom = range_boundaries(merged.decode())
-            if top and bottom and column and (cell := rows.get(top, {}).get(column)):
-                for row in filter(rows.__contains__, range(top, bottom + 1)):
-                    rows[row][column] = cell
+    for merged in _MERGED.findall(markup):
+        column, top, _, bottom = range_boundaries(merged.decode())
+        if cell := rows.get(top, {}).get(column):
+            for row in filter(rows.__contains__, range(top, bottom + 1)):
+                rows[row][column] = cell
     return rows
 
 

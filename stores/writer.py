@@ -3,7 +3,7 @@
 import logging
 import threading
 import uuid
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from stores.clips import Clip, Footage
 from stores.errors import DamageError, StoreError, VideoError
 from stores.fingerprints import fingerprints
-from stores.ledger import LEDGER_ARRAYS, Details, Ledger, Row
+from stores.ledger import LEDGER_ARRAYS, Details, Ledger, Row, StoredClip, sampled_by_id
 from stores.planning import CountRows, Plan, Slot, make_plan
 from stores.store import FeatureStore, open_group
 
@@ -104,6 +104,12 @@ class StoreWriter:
         if written_with not in (noted := self.store.attributes["written_with"]):
             noted.append(dict(written_with))
             open_group(self.store.location, "r+").attrs["written_with"] = noted
+
+    def remember_pruned(self, clips: Iterable[StoredClip]) -> None:
+        """A run of format 1 can be checked only against all of its clips' fingerprints."""
+        known = self.store.attributes.get("pruned", {})
+        if sampled := sampled_by_id(clips):
+            open_group(self.store.location, "r+").attrs["pruned"] = known | sampled
 
     def rewrite(self, rows: Mapping[int, Row], will_fill: bool = False) -> None:
         """Make `rows` the whole ledger, and delete the features of the rows that were finished."""

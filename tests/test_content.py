@@ -109,7 +109,7 @@ def test_prune_keeps_what_any_source_lists_under_any_name(here, longact):
     assert longact(*command).stdout.split() == gone
     assert len(FeatureStore("s.zarr").ids) == len(list(Path("s.zarr/features").glob("c.*"))) == 6
     longact("verify", "s.zarr")
-    Path("m.csv").write_text("video\nunmounted/a.mp4")
+    Path("m.csv").write_text("video\nvideos/tea/0.mp4\nunmounted/a.mp4")
     assert "nothing is removed" in longact("prune", "m.csv", "s.zarr", status=1).stderr
 
 

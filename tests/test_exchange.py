@@ -194,6 +194,8 @@ def test_imports_are_alike_only_if_they_share_a_file_or_a_name(here, longact):
     first = spec("one", "1.zarr")
     assert first != spec("two", "2.zarr")
     assert spec("one", "3.zarr", "--source=tsn") == spec("two", "4.zarr", "--source=tsn")
+    save_features("same names", 3)
+    assert "--source 'tsn'" in longact("import", "same names", "3.zarr", status=1).stderr
     assert f"--source '{first.source}'" in longact("import", "two", "1.zarr", status=1).stderr
     save_features("one", 1, range(14))
     assert spec("one", "1.zarr") == spec("two", "1.zarr", f"--source={first.source}") == first

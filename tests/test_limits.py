@@ -1,6 +1,7 @@
 """Numbers that cannot work get a message at once, and never a traceback."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -15,7 +16,7 @@ SWEEP = "sweep manifest.csv features.zarr out"
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        (f"{TRAIN} --set=nodes=4096 --set=hidden=65536 --set=channels=4096", "memory"),
+        (f"{TRAIN} --set=nodes=4096 --set=hidden=65536", "memory"),
         (f"{TRAIN} --head=transformer --set=channels=16384 --set=layers=24", "memory"),
         (f"{TRAIN} --set=epochs={HUGE}", "epochs is too large"),
         (f"{TRAIN} --set=split_seed={HUGE}", "split_seed is too large"),
@@ -34,7 +35,8 @@ SWEEP = "sweep manifest.csv features.zarr out"
     ],
     ids=lambda text: text[:60],
 )
-def test_a_number_that_cannot_work_is_a_wrong_call(here, longact, command, message):
+def test_a_number_that_cannot_work_is_a_wrong_call(here, longact, monkeypatch, command, message):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=16e9))
     make_routines(here, per_class=2), draw_video(Path("videos/a.mp4"), 8)
     assert message in longact(*command.split(), status=2).stderr
     assert not Path("out").exists()

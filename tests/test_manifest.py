@@ -48,7 +48,7 @@ def test_a_clean_table(tmp_path):
         CLEAN.replace("a/", "a\\"),
         CLEAN.replace("62.25", "0:01:02.25").replace("3600", "60:00"),
         CLEAN.replace("split\n", "split,notes\n").replace(
-            "train\n", 'train,"two\nlines, a, b, c, d, e, f, g"\n'
+            "train\n", 'train,"two\nlines, a, b, c, d, e, f, g\nsame as b.mp4"\n'
         ),
         "sep=;\nvideo;id;start;stop;label;split\n"
         "a/1.mp4;007;1,5;62,25;café;train\na/2.mp4;1E5;;3600;cut, dice;test",
@@ -98,6 +98,7 @@ def test_a_workbook_gives_the_same(tmp_path):
         ("id,video,label\n1,a.mp4,x\n2,a.mp4,y", "is 'x', and 'y' at line 3"),
         ('video,label,notes\na.mp4,x,"5 in\nb.mp4,y,\nc.avi,x,6 in"', "closed on line 4"),
         ('notes,video\n"dark,a.mp4\nok,b.mp4\nblurred",c.mp4', "closed on line 4"),
+        ('video,label,notes\na.mp4,x,"5 in\nframes,y,the end"', "closed on line 3"),
         ('video,notes\nday1,"dark\nday2,blurred"', "closed on line 3"),
         ("video,label\na.mp4,Cut\nb.mp4,cut", "differ only in case"),
         ("video,label\na.mp4,cut|dice", "only 'labels'"),

@@ -45,7 +45,13 @@ def test_plain_synonyms(table, header):
         ("onset,offset", "1,2"),
         ("from,to", "1s,2s"),
         ("Anfang,Ende", "1.5,2"),
-        ("début,notes,fin", "1,dark,2"),
+        ("début,fin", "1,2"),
+        ("timestamp", "0:02-0:05"),
+        ("frames", "10-50"),
+        ("from,to", "2 seconds,5 seconds"),
+        ("start,seconds", "20,5"),
+        ("start_frame,stop_frame", "10,50\nb.mp4,NA,NA\nc.mp4,NA,NA"),
+        ("span", "0:02-0:05\nb.mp4,all"),
         ("t0,t1", "0,2"),
         ("開始,終了", "0:01,0:02"),
         ("first_frame,last_frame", "0,20"),
@@ -69,6 +75,8 @@ def test_any_other_column_that_may_be_an_edge_is_refused(table, header, cells):
         ("weekend,friend,from,end_state", "1,0,kitchen,open"),
         ("note t0,note t1,vehicle", "1,2,train"),
         ("start_frame,stop_frame", ","),
+        ("frame_width,age_in_days,duration_in_s,recorded time", "640,90,12.5,14:03"),
+        ("temperature,humidity,cage,mouse", "21,45,1,2"),
     ],
 )
 def test_other_columns_are_ignored(table, header, cells):
@@ -80,6 +88,17 @@ def test_start_and_stop_settle_it_and_two_synonyms_do_not(table):
     assert read_clips(table("video,start,stop,end,stop_frame\na,1,2,3,4"))[0].span == "@1-2"
     with pytest.raises(TableError, match="may both be 'stop'"):
         read_clips(table("video,start,end,end_time\na,1,2,3"))
+
+
+def test_an_empty_column_gives_way_to_its_synonym(table):
+    (entry,) = read_manifest(table("video,start,stop,End,split,subset\na,1,,2,,test")).entries
+    assert (entry.clip.span, entry.split) == ("@1-2", "test")
+
+
+def test_a_row_counter_and_the_users_own_phases_are_left_alone(table):
+    rows = "0,50,a,habituation,test\n1,60,b,training,training\n2,70,c,test,test"
+    entries = read_manifest(table(f",luminance,video,phase,note block\n{rows}")).entries
+    assert [(entry.clip.span, entry.split) for entry in entries] == [("", "")] * 3
 
 
 def test_a_video_named_once_above_its_rows_is_refused_once(table):
@@ -108,6 +127,7 @@ def folder_of(folder, *names):
         (("Test/tea/a.mp4", "train/tea/b.mp4"), [(("tea",), "test"), (("tea",), "train")]),
         (("tea/test/a.mp4", "tea/train/b.mp4"), [(("tea",), "test"), (("tea",), "train")]),
         (("test/a.mp4", "train/train/b.mp4"), [((), "test"), (("train",), "train")]),
+        (("test_set/a/a.mp4", "train_set/a/b.mp4"), [(("a",), "test"), (("a",), "train")]),
         (("bus/a.mp4", "train/b.mp4"), [(("bus",), ""), (("train",), "")]),
     ],
 )
@@ -119,6 +139,8 @@ def test_a_folder_beside_the_splits_is_refused(tmp_path):
     with pytest.raises(TableError, match=r"extra/tea/c\.mp4: is in no folder of train"):
         folder_of(tmp_path, "train/tea/a.mp4", "test/tea/b.mp4", "extra/tea/c.mp4")
     assert len(read_clips(tmp_path)) == 3
+    with pytest.raises(TableError, match=r"eval/tea/b\.mp4: is in no folder of train"):
+        folder_of(tmp_path / "other", "train/tea/a.mp4", "eval/tea/b.mp4")
 
 
 def workbook(path, rows, change=lambda sheet: None):
@@ -157,6 +179,12 @@ def test_merged_cells_hold_for_each_of_their_rows(tmp_path):
     path = workbook(tmp_path / "m.xlsx", rows, lambda s: [*map(s.merge_cells, ["A2:A3", "B2:B4"])])
     found = [(entry.clip.id, entry.group) for entry in read_manifest(path).entries]
     assert found == [("a.mp4", "p1"), ("a.mp4@5-", "p1"), ("b.mp4", "p1")]
+
+
+def test_a_formula_without_a_result_is_not_an_empty_cell(tmp_path):
+    path = workbook(tmp_path / "m.xlsx", [["video", "start", "stop"], ["a.mp4", 2, "=B2+3"]])
+    with pytest.raises(TableError, match="the formula in C2 has never been calculated"):
+        read_clips(path)
 
 
 def test_a_stray_cell_far_away_costs_no_memory(tmp_path):

@@ -61,6 +61,9 @@ def test_one_commands_output_is_not_anothers(work, longact):
     longact("table", "sweep", "--out=other", status=1)
     longact("table", "sweep", "--out=results")
     longact("evaluate", "run", "--out=results", status=1)
+    longact("sweep", "manifest.csv", "features.zarr", "other", status=1)
+    Path("params.yaml").write_text("source: manifest.csv")
+    assert "holds other files" in longact("inputs", "params.yaml", "other", status=1).stderr
     assert Path("other/metrics.json").read_bytes() == before
 
 

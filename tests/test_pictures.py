@@ -43,7 +43,7 @@ def test_a_region_stands_for_the_picture_with_pixel_aspect_too(tmp_path, orienta
     squeezed = shown[::2] if orientation[0] % 180 else shown[:, ::2]
     frame = frame_of(tmp_path / "a.mov", squeezed, orientation=orientation)
     cut_out = av.VideoFrame.from_ndarray(np.ascontiguousarray(shown[48:144, 32:224]))
-    found = PictureMaker(spec_for(**fields), (0.125, 0.25, 0.75, 0.5))(frame, 2)
+    found = PictureMaker(spec_for(**fields), Region(0.125, 0.25, 0.75, 0.5))(frame, 2)
     assert np.abs(found.astype(int) - PictureMaker(spec_for(**fields))(cut_out, 1)).mean() < 5
 
 
@@ -53,7 +53,7 @@ def test_a_region_keeps_the_colours_of_any_pixel_format(pixel_format):
     frame = av.VideoFrame.from_ndarray(picture).reformat(
         format=pixel_format, dst_colorspace="ITU709", dst_color_range="JPEG"
     )
-    found = PictureMaker(spec_for(), (33 / 256, 33 / 128, 0.25, 0.5))(frame, 1)
+    found = PictureMaker(spec_for(), Region(33 / 256, 33 / 128, 0.25, 0.5))(frame, 1)
     # The cut may move by a pixel, so the blocks' edges are left out of the comparison.
     expected = frame.to_ndarray(format="rgb24")[33:97, 33:97]
     assert np.quantile(np.abs(found.astype(int) - expected), 0.75) <= 3

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 from heads.evaluation import evaluate
+from heads.run import Run
 from stores.manifest import read_clips
 from stores.selection import select
 from stores.store import FeatureStore
@@ -99,12 +100,26 @@ def test_a_manifest_finds_rows_of_format_1_and_the_run_stays_the_same(project, l
 
 def test_a_run_of_format_1_refuses_a_video_that_its_own_hash_would_pass(project, longact):
     project("videos")
-    project("videos", "--redo=level/1.y4m")
-    assert evaluate("pooling").metrics["accuracy"] == 1
     write_raw_video(Path("videos/level/0.y4m"), 0, event_frame=7)
     assert "1 extracted" in project("videos")
     for command in (["evaluate", "pooling", "--split=all"], ["report", "pooling"]):
         assert "changed" in longact(*command, status=1).stderr
+
+
+def test_redoing_a_video_that_changed_before_the_upgrade_ends_its_runs(project, longact):
+    write_raw_video(Path("videos/level/0.y4m"), 0, event_frame=7)
+    project("videos", "--redo=level/0.y4m")
+    assert "changed" in longact("evaluate", "pooling", status=1).stderr
+
+
+def test_a_run_of_format_1_outlives_repairs_and_pruning(project, longact):
+    Path("features.zarr/features/c.1.0.0.0.0").unlink()
+    longact("verify", "features.zarr", status=1)
+    assert "2 extracted" in project("videos")
+    assert evaluate("pooling", split="all").metrics["accuracy"] == 1
+    Run("pooling").manifest.split("train")[0].clip.video.unlink()
+    assert "1 clips removed" in longact("prune", "videos", "features.zarr").stderr
+    assert evaluate("pooling").metrics["accuracy"] == 1
 
 
 def test_a_run_of_format_1_takes_a_store_made_anew_of_its_videos(project):

@@ -80,6 +80,8 @@ def fractions(metrics: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[st
 
 
 def require_free(folder: Path) -> None:
+    if (folder / "run.json").exists():
+        raise RunError(f"{folder}: is a run; a sweep needs a folder of its own")
     require_ours(folder / RECORD, "a sweep's record", rb'\{\s*"runs": \[')
 
 

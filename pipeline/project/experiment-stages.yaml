@@ -45,8 +45,7 @@ stages:
     do:
       cmd: longact report experiments/${item} --out reports/${item}/report.html
       deps: ["experiments/${item}"]
-      outs:
-        - reports/${item}: {persist: true}
+      outs: ["reports/${item}/report.html", "reports/${item}/report-figures"]
 
   submission:
     foreach: ${submissions}

@@ -10,8 +10,8 @@ import yaml
 from heads.code import code_version
 from pipeline.datasets import read_dataset
 from stores.classes import class_list_path
-from stores.errors import SettingsError
-from stores.files import require_ours, write_json
+from stores.errors import LongactError, SettingsError
+from stores.files import is_vacant, require_ours, write_json
 from stores.fingerprints import content_hashes, fingerprints
 from stores.manifest import Manifest, read_manifest, write_manifest
 from stores.manifest.folder import visible_files
@@ -38,10 +38,12 @@ def write_inputs(params_path: Path, out: Path, name: str | None = None) -> int:
         return {str(file): str(found[file]) for file in files}
 
     videos = {clip.id: str(found) for clip, found in zip(clips, fingerprints(clips), strict=True)}
+    if not (out / "extract.json").exists() and not is_vacant(out):
+        raise LongactError(f"{out}: holds other files; move them, or choose another folder")
+    write_json(out / "extract.json", {"files": hashes("weights"), "clips": videos})
     write_manifest(manifest, table, replace=True)
     if not manifest.classes.tags:
         class_list_path(table).unlink(missing_ok=True)
-    write_json(out / "extract.json", {"files": hashes("weights"), "clips": videos})
     write_json(out / "train.json", {"files": hashes("rules"), "code": code_version()})
     return len(clips)
 

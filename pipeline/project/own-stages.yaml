@@ -30,8 +30,7 @@ stages:
   report:
     cmd: longact report run --out report/report.html
     deps: [run, features.zarr]
-    outs:
-      - report: {persist: true}
+    outs: [report/report.html, report/report-figures]
 
 plots:
   - run/history.csv:

@@ -109,16 +109,17 @@ def _pooled_spec(store: FeatureStore, pooling: Pooling | None) -> FeatureSpec:
 
 def _earlier_files(folder: Path, names: Collection[str]) -> dict[str, Any]:
     """Those of an earlier export, which may be replaced. Any other file in the way is refused."""
-    listed: Mapping[str, Any] = read_index(folder).get("clips", {})
+    index = read_index(folder)
+    listed: Mapping[str, Any] = index.get("clips", {})
     if not listed and not is_vacant(folder):
         raise StoreError(f"{folder}: holds other files; choose a new folder")
     present = {path.name for path in folder.glob("*.npy")}
     earlier = {name: listed[name] for name in listed if name in present}
-    hashes = content_hashes([folder / name for name in earlier if "sha256" in earlier[name]])
+    hashes = {} if index.get("unfinished") else content_hashes([folder / name for name in earlier])
     problems = [
-        f"{path.name} has been edited"
+        f"{path.name} {'has' if 'sha256' in earlier[path.name] else 'may have'} been edited"
         for path, found in hashes.items()
-        if found != earlier[path.name]["sha256"]
+        if found != earlier[path.name].get("sha256")
     ]
     problems += [
         f"{name} is not from an export"

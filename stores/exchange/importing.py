@@ -24,6 +24,7 @@ from stores.store import FeatureStore, stored_spec
 from stores.tables import printable
 
 ROW_POSITIONS = 64
+UNNAMED = "unnamed-"
 
 
 @dataclass(frozen=True)
@@ -66,14 +67,15 @@ def import_features(
     hashes = _hash_files(folder, index)
     untouched = hashes == {name: clip.get("sha256") for name, clip in listed.items()}
     shapes = {name: _load(folder / name).shape for name in hashes}
-    layout = index["layout"] if untouched else layout or index.get("layout")
-    transposed = (layout or _layout_of(folder, shapes.values())) == "CxT"
+    if untouched and layout not in (None, index["layout"]):
+        raise SettingsError(f"{folder}: was exported as {index['layout']}, not as {layout}")
+    transposed = (layout or index.get("layout") or _layout_of(folder, shapes.values())) == "CxT"
     shapes = {name: shape[::-1] if transposed else shape for name, shape in shapes.items()}
     ((channels, _),) = Counter(shape[1] for shape in shapes.values()).most_common(1)
     if odd := [f"{name}: {c} channels" for name, (_, c) in shapes.items() if c != channels]:
         raise StoreError(listing(f"{folder}: most files have {channels} channels, but:", odd))
 
-    if untouched and index["spec_is_exact"]:
+    if untouched and index["spec_is_exact"] and step_seconds is None and source is None:
         spec = FeatureSpec.from_dict(index["spec"])
         files = [_as_exported(folder / name, listed[name], index) for name in hashes]
     else:
@@ -83,7 +85,9 @@ def import_features(
             for name, (length, _) in shapes.items()
         ]
         row_positions = index["spec"]["segments"] if index else ROW_POSITIONS
-        digest = hashlib.sha256("".join(sorted(hashes.values())).encode()).hexdigest()[:12]
+        digest = (
+            UNNAMED + hashlib.sha256("".join(sorted(hashes.values())).encode()).hexdigest()[:12]
+        )
         spec = imported_spec(row_positions, channels, step, digest if source is None else source)
         if source is None:
             spec, replace_store = _relate_to_store(where, spec, files, replace_store)
@@ -166,7 +170,9 @@ def _relate_to_store(
     matches = ledger.matches([file.clip for file in files], (file.fingerprint for file in files))
     if found == spec or any(matches.values()):
         return found, replace_store
-    if replace_store or ledger.clips.keys() <= {file.clip.id for file in files}:
+    # If every clip of an unnamed source gives way, no two kinds of feature are mixed.
+    is_unnamed = not found.source or found.source.startswith(UNNAMED)
+    if replace_store or (is_unnamed and ledger.clips.keys() <= {file.clip.id for file in files}):
         return spec, True
     raise StoreError(
         f"{where}: holds none of these files, so they may be features of another kind. "

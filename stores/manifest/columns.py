@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import pairwise
 
-from stores.manifest.model import names_splits
+from stores.manifest.model import split_named
 from stores.manifest.times import parse_seconds
 from stores.tables import Table
 
@@ -20,18 +20,20 @@ _EDGE_IN_SECONDS = re.compile(
     r"(?:(?:t|time|clip|segment) ?)?(?:(?P<start>start|begin)|(?P<stop>stop|end))"
     r"(?: ?time(?:stamp)?)?(?: (?:in )?(?:s|secs?|seconds?|hh? mm ss(?: \w+)?))?"
 )
-_EDGE_WORD = re.compile(
-    r"start|stop|begin|finish|onset|offset"
-    r"|\b(?:end\w*|from|to|until|in|out|t|time|timestamp|timecode|frame)\b"
-)
-_LENGTH_WORD = re.compile(r"\b(?:dur|duration|len|length|frames)\b")
+_EDGE_WORD = re.compile(r"start|stop|begin|finish|onset|offset|\bend|\b(?:first|last) frame")
+_CALENDAR_WORD = re.compile(r"\b(?:date|day|week|month|year)\b")
+# These may name an edge too, unless they stand beside a descriptive word.
+_TIME_WORD = re.compile(r"^(?:from|to|until|in|out|t)\b|\b(?:time|timestamp|timecode|frame)\b")
+_LENGTH_WORD = re.compile(r"\bdur|\b(?:len|length|frames)\b")
 # Numbers and clock times under these names describe a recording as a whole.
 _DESCRIPTIVE_WORD = re.compile(
-    r"\b(?:age|animal|bitrate|bytes|cam|camera|confidence|count|created|date|day|fold|fps|height|id"
-    r"|index|modified|month|notes?|number|participant|person|quality|rate|rater|rating|recorded"
-    r"|score|session|size|subject|take|trial|week|weight|width|x|y|year)\b"
+    r"\b(?:actor|age|animal|bitrate|bytes|cage|cam|camera|confidence|count|created|date|day|distance"
+    r"|dose|fold|fps|height|humidity|id|idx|index|modified|month|mouse|no|number|participant|patient"
+    r"|person|quality|rate|rater|rating|recorded|repetition|room|run|score|session|site|size|subject"
+    r"|take|temperature|trial|unnamed|version|views|week|weight|width|x|y|year)\b"
 )
-_QUANTITY = re.compile(r"\d[\d.,:;]*(?:e[+-]?\d+)? ?(?:[hms]|ms|secs?|min|\d|[.:])*", re.IGNORECASE)
+_SPLIT_NAMES = ("subset", "set", "partition")
+_QUANTITY = re.compile(r"\d[\d.,:;]*(?:e[+-]?\d+)?[ a-z\d.:]{0,12}", re.IGNORECASE)
 _NUMBERS = re.compile(r"[\[( ]*-?[\d.]+([,;\s]+-?[\d.]+){2,}[\]) ]*")
 _RANGE = re.compile(r"[\[(]?([\d.:]+) ?(?:-+>?|\u2013|, |to|\.\.) ?([\d.:]+)[\])]?")
 
@@ -39,12 +41,16 @@ _RANGE = re.compile(r"[\[(]?([\d.:]+) ?(?:-+>?|\u2013|, |to|\.\.) ?([\d.:]+)[\])
 def find_columns(table: Table, with_labels: bool) -> tuple[dict[str, str], list[str]]:
     """For each meaning, such as "stop", the column that has it; and the problems found."""
     known = {*CLIP_COLUMNS, *LABEL_COLUMNS}
-    found = {name: name for name in table.columns if name in known}
+    filled = {name: [row[name] for row in table.rows if row[name]] for name in table.columns}
+    found = {
+        name: name
+        for name, cells in filled.items()
+        if name in known and (cells or name not in ("start", "stop", "split"))
+    }
     values = {
         name: cells
-        for name in table.columns
-        if name not in known or name == "subset"
-        if (cells := [row[name] for row in table.rows if row[name]])
+        for name, cells in filled.items()
+        if cells and (name not in known or name == "subset") and not name.startswith("note")
     }
     candidates: dict[str, list[str]] = {}
     for name, cells in values.items():
@@ -76,7 +82,10 @@ def _meaning(name: str, cells: list[str], found: Mapping[str, str]) -> str | Non
         return "region"
     if name in LABEL_SYNONYMS and not found.keys() & {"label", "labels", "verb"}:
         return LABEL_SYNONYMS[name]
-    return "split" if names_splits(cells, alone=name == "subset") else None
+    splits = set(map(split_named, set(cells)))
+    if name in _SPLIT_NAMES:
+        return "split" if "train" in splits or None not in splits else None
+    return "split" if len(splits) > 1 and None not in splits else None
 
 
 def _possible_edges(
@@ -84,25 +93,34 @@ def _possible_edges(
 ) -> Iterator[str]:
     """By its name where that tells, and otherwise by what it holds."""
     has_an_edge = "start" in found or "stop" in found
-    numeric = []
+    numeric = set()
     for name, cells in unread.items():
-        words = _words(name)
-        if words.startswith("note"):
+        words, quantities = _words(name), list(filter(_QUANTITY.fullmatch, cells))
+        has_ranges = any(map(_is_range, cells))
+        if not (quantities or has_ranges):
             continue
-        is_quantity = 2 * sum(bool(_QUANTITY.fullmatch(cell)) for cell in cells) >= len(cells)
-        if _EDGE_WORD.search(words) and not re.search(r"\b(?:rate|count|size|year)\b", words):
-            yield from [name] * is_quantity
-        elif _LENGTH_WORD.search(words):
-            yield from [name] * (is_quantity and has_an_edge)
-        elif not _DESCRIPTIVE_WORD.search(words):
-            if all(map(_is_range, cells)) or (is_quantity and any(":" in c for c in cells)):
+        if _EDGE_WORD.search(words) and not _CALENDAR_WORD.search(words):
+            yield name
+        elif _DESCRIPTIVE_WORD.search(words):
+            continue
+        elif has_ranges or _TIME_WORD.search(words):
+            yield name
+        elif 2 * len(quantities) >= len(cells):
+            if has_an_edge:  # it may be the other edge, or the span's length
                 yield name
-            numeric += [name] * is_quantity
-    comparable = {*numeric, found.get("start"), found.get("stop")}
-    for left, right in pairwise(name for name in table.columns if name in comparable):
-        both = [(row[left], row[right]) for row in table.rows if row[left] and row[right]]
-        if both and sum(_ascends(*pair) for pair in both) >= 0.9 * len(both):
-            yield from (name for name in (left, right) if name in numeric)
+            elif not _LENGTH_WORD.search(words) and not _counts_rows(cells):
+                yield from [name] * any(":" in cell for cell in quantities)
+                numeric.add(name)
+    for left, right in pairwise(table.columns):
+        if {left, right} <= numeric:
+            both = [(row[left], row[right]) for row in table.rows if row[left] and row[right]]
+            if both and sum(_ascends(*pair) for pair in both) >= 0.9 * len(both):
+                yield from (left, right)
+
+
+def _counts_rows(cells: list[str]) -> bool:
+    counts = ([str(n) for n in range(first, first + len(cells))] for first in (0, 1))
+    return len(cells) > 2 and cells in counts
 
 
 def _is_range(cell: str) -> bool:

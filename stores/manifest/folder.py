@@ -11,7 +11,7 @@ from stores.clips import Clip
 from stores.errors import TableError, listing
 from stores.files import absolute_keeping_link
 from stores.frame_folders import numbered_frames
-from stores.manifest.model import Entry, Manifest, names_splits, split_named
+from stores.manifest.model import Entry, Manifest, split_named
 from stores.tables import printable, refuse
 from stores.video_files import ANIMATION_SUFFIXES, is_video
 
@@ -51,9 +51,13 @@ def read_folder(folder: Path, with_labels: bool = True) -> Manifest:
 def _split_level(above: Sequence[Sequence[str]]) -> int | None:
     """The depth at which the folders above the videos are splits: train/tea, or tea/train."""
     for level in (0, 1):
-        if names_splits([name for folders in above for name in folders[level:][:1]], alone=True):
+        splits = {split_named(name) for folders in above for name in folders[level:][:1]}
+        if len(splits - {None}) > 1 or (splits and None not in splits):
             return level
-    return None
+    # Beside "bus", a folder "train" is a class, unless the two hold the same sub-folders.
+    below = [(split_named(folders[0]), folders[1]) for folders in above if len(folders) > 1]
+    in_train = {name for split, name in below if split == "train"}
+    return 0 if in_train & {name for split, name in below if split is None} else None
 
 
 def find_videos(folder: Path) -> tuple[list[Path], list[Path]]:

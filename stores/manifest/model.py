@@ -1,7 +1,8 @@
 """What a manifest holds, whatever it was read from."""
 
 import math
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Self
@@ -21,16 +22,8 @@ TaskKind = Literal["single-label", "multi-label", "verb-noun"]
 
 
 def split_named(text: str) -> str | None:
-    return _SPLIT_SPELLINGS.get(text.strip().lower())
-
-
-def names_splits(names: Collection[str], alone: bool) -> bool:
-    """Whether these folders or cells are splits. "train" beside "bus" is a class.
-
-    `alone` lets a single split count, where there is nothing else.
-    """
-    splits = set(map(split_named, set(names)))
-    return len(splits - {None}) > 1 or (alone and bool(splits) and None not in splits)
+    """The split that a cell or folder such as `Training` or `test_set` names, if any."""
+    return _SPLIT_SPELLINGS.get(re.sub(r"[-_ ]?(set|split|data|videos)$", "", text.strip().lower()))
 
 
 @dataclass(frozen=True, slots=True)

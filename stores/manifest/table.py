@@ -104,7 +104,7 @@ def _task(path: Path, columns: Collection[str]) -> TaskKind | None:
 def _entry(row: Row, folder: Path) -> Entry:
     split = split_named(row["split"]) or ""
     if row["split"] and not split:
-        raise ValueError(f"split '{row['split']}' is none of {', '.join(SPLITS)}")
+        raise ValueError(f"the split '{row['split']}' is none of {', '.join(SPLITS)}")
     for column in ("label", "verb", "noun"):
         if "|" in row[column]:
             raise ValueError(f"'{row[column]}': only 'labels' and 'nouns' take several values")
