@@ -139,25 +139,33 @@ class Ledger:
 
     def identified(self, identity: Identity) -> StoredClip | None:
         """The clip with this content, whatever has become of its id."""
-        clip = self.clips.get(identity.id)
-        if clip and clip.fingerprint == identity.fingerprint:
-            return clip
-        if is_sampled(identity.fingerprint):  # it names one content only together with its id
+        found = next(iter(self._alike(*identity)), None)
+        # A sampled hash names one content only together with its id.
+        if is_sampled(identity.fingerprint) and not (found and found.id == identity.id):
             return self._by_former_identity.get(identity)
-        return next(iter(self._by_fingerprint.get(identity.fingerprint, [])), None)
+        return found
 
     def matches(
         self, clips: Sequence[Clip], found: Iterable[str | VideoError]
     ) -> dict[Clip, list[StoredClip]]:
-        """For each clip whose fingerprint was found, the stored clips with the same content."""
+        """For each clip whose fingerprint was found, the stored clips with the same content.
+
+        If one of them has the clip's own id, it is given alone.
+        """
         readable = {c: f for c, f in zip(clips, found, strict=True) if isinstance(f, str)}
-        matches = {c: self._by_fingerprint.get(f, []) for c, f in readable.items()}
+        matches = {clip: self._alike(clip.id, f) for clip, f in readable.items()}
         if any(map(is_sampled, self._by_fingerprint)):
             unmatched = [clip for clip, stored in matches.items() if not stored]
             for clip, sampled in sampled_fingerprints(unmatched).items():
-                alike = self._by_fingerprint.get(sampled, [])
+                alike = self._alike(clip.id, sampled)
                 matches[clip] = [stored for stored in alike if _is_certainly(stored, clip)]
         return matches
+
+    def _alike(self, clip_id: str, fingerprint: str) -> list[StoredClip]:
+        own = self.clips.get(clip_id)
+        if own and own.fingerprint == fingerprint:
+            return [own]
+        return self._by_fingerprint.get(fingerprint, [])
 
     @cached_property
     def _by_fingerprint(self) -> dict[str, list[StoredClip]]:

@@ -84,7 +84,7 @@ def select(store: FeatureStore, clips: Sequence[Clip], folder: Path = Path()) ->
     for clip, fingerprint in found.items():
         named = ledger.named(clip.id)
         if isinstance(fingerprint, str) and (alike := matches[clip]):
-            selection.add(clip, named if named and named in alike else alike[0], fingerprint)
+            selection.add(clip, alike[0], fingerprint)
         elif named is None:
             selection.lacking[clip.id] = _absence(ledger.failures, [clip.id])
         elif clip in matches or split_fingerprint(named.fingerprint)[1] != clip.extent:

@@ -90,7 +90,8 @@ class Subject:
         unchanged = [
             moment
             for moment, clip in zip(moments, clips, strict=True)
-            if self.selection.stored[clip.id] in matches.get(clip, [])
+            if self.selection.stored[clip.id].fingerprint
+            in [m.fingerprint for m in matches.get(clip, [])]
         ]
         decoded = first_pictures(list(dict.fromkeys(unchanged)), spec)
         found = {
