@@ -53,7 +53,7 @@ def threads(rounds):
         shutil.rmtree(store, ignore_errors=True)
         before = os.times()
         command = "extract", SHARED / "data/weizmann/bend", store, "--segments=16", *options
-        python("-m", "pipeline", *command, **environment)
+        python("-m", "longact", *command, **environment)
         after = os.times()
         return sum(after[2:4]) - sum(before[2:4])  # of children, in user and system mode
 

@@ -35,7 +35,7 @@ def python(*arguments, **environment):
 
 
 def longact(*arguments):
-    return python("-m", "pipeline", *arguments)
+    return python("-m", "longact", *arguments)
 
 
 def evaluate(run, *options):

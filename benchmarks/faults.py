@@ -50,7 +50,7 @@ def kill(victim, after_clips, delay):
         scheduler, place = None, "--workers=2"
         if victim == "scheduler":
             scheduler, place = stack.enter_context(own_scheduler(FOLDER))
-        job = stack.enter_context(running("-m", "pipeline", *extraction(STORE, place)))
+        job = stack.enter_context(running("-m", "longact", *extraction(STORE, place)))
         wait_until(lambda: (STORE / "done/zarr.json").exists() and finished(STORE) >= after_clips)
         time.sleep(delay)
         kept = written(STORE)
@@ -70,7 +70,7 @@ def kill(victim, after_clips, delay):
 def harm_a_decoder(harm, cause, place):
     """The decoder of a long video gets the signal, which that video alone must pay for."""
     (FOLDER / "videos/long.mp4").symlink_to(long_videos(1) / "000.mp4")
-    with running("-m", "pipeline", *extraction(STORE, place, "--stall-seconds=3")) as job:
+    with running("-m", "longact", *extraction(STORE, place, "--stall-seconds=3")) as job:
         wait_until(lambda: [d for d in descendants(job, "child.serve") if reads_long(d)])[
             0
         ].send_signal(harm)
@@ -94,7 +94,7 @@ def fill_the_disk(place):
     disk.mkdir(exist_ok=True)
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=800k", "tmpfs", disk], check=True)
     try:
-        with running("-m", "pipeline", *extraction(disk / "s.zarr", place)) as job:
+        with running("-m", "longact", *extraction(disk / "s.zarr", place)) as job:
             errors = job.communicate(timeout=120)[1]
         assert job.returncode == 1 and "the disk is full" in errors and "Traceback" not in errors, (
             errors
@@ -112,7 +112,7 @@ def damage_chunks():
     content = bytearray(flipped.read_bytes())
     content[len(content) // 2] ^= 1
     flipped.write_bytes(content)
-    with running("-m", "pipeline", "verify", STORE) as verification:
+    with running("-m", "longact", "verify", STORE) as verification:
         assert verification.wait() == 1
     assert finished(STORE) == CLIPS - 2
     resume("a truncated chunk and a flipped bit", {})

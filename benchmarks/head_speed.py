@@ -10,10 +10,11 @@ import torch
 from benchmarks.common import command_for, compare
 from benchmarks.peers.extract import DEVICE
 from benchmarks.repeated import repeated_clip
-from heads.base import AUTHORS_RECIPE, Batch
 from heads.feed import MEMORY_GB, Feed
 from heads.loop import Trainer, train_step
-from heads.tasks import Task
+from heads.recipe import AUTHORS_RECIPE
+from heads.tasks import Batch, task_of
+from heads.tasks.single_label import SingleLabel
 from heads.videograph.authors import AuthorsSettings, AuthorsVideoGraph
 from heads.videograph.model import VideoGraph, VideoGraphSettings
 from stores.classes import ClassList
@@ -29,7 +30,7 @@ class LiteralVideoGraph(VideoGraph):
 
 
 def stepper(kind, clips):
-    task = Task("single-label", {"label": list("0123456789")}, ClassList())
+    task = SingleLabel({"label": list("0123456789")}, ClassList())
     head = kind(VideoGraphSettings(grid=7), task, (64, 7, 7, 1024)).to(DEVICE)
     head.classifier.train(clips > 1)  # its batch norm cannot train on one video
     features = torch.rand(clips, 64, 7, 7, 1024, device=DEVICE)
@@ -63,14 +64,20 @@ def epoch(rounds):
     """The peer has longact's own convolutions, which are faster than torch's plain layers."""
     manifest = read_manifest(repeated_clip(EPOCH_CLIPS))
     manifest = replace(manifest, entries=[replace(e, split="train") for e in manifest.entries])
-    store, task = FeatureStore(manifest.source.with_suffix(".zarr")), Task.of(manifest)
+    store, task = FeatureStore(manifest.source.with_suffix(".zarr")), task_of(manifest)
     files = [manifest.source.with_name(f"{number}.npy") for number in range(EPOCH_CLIPS)]
     for file, id_ in zip(files, store.ids, strict=True):
         np.save(file, store.features(id_).astype(np.float32))
 
     def ours(memory_gb):
         head = VideoGraph(VideoGraphSettings(), task, store.row_shape).to(DEVICE)
-        trainer = Trainer(head, Feed(store, head.reduce, memory_gb), manifest.entries, [], seed=0)
+        trainer = Trainer(
+            head,
+            Feed(store, store.row_shape[0], head.reduce, memory_gb),
+            manifest.entries,
+            [],
+            seed=0,
+        )
         trainer.prepare()
         trainer.train_epoch(0)
         return partial(trainer.train_epoch, 1)

@@ -33,7 +33,7 @@ def fill_with_copies(store, manifest, original):
     """Finish every clip as a copy of the first row of the store `original`."""
     source = FeatureStore(original)
     with open_writer(store, source.spec, source.row_shape[1:]) as writer:
-        slots = list(writer.plan(read_clips(manifest)).todo.values())
+        slots = writer.plan(read_clips(manifest)).todo
         for key in ("features/c.{}.0.0.0.0", "times/c.{}.0"):
             for slot in slots:
                 shutil.copyfile(original / key.format(0), store / key.format(slot.row))

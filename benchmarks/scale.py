@@ -23,7 +23,7 @@ FOLDER = WORK / "scale"
 def measured(*arguments, until=lambda: False):
     """Seconds, the command's own CPU seconds, and the peak gigabytes of it and its children."""
     start, peak = time.perf_counter(), 0
-    with running("-m", "pipeline", *arguments, stderr=DEVNULL, stdout=DEVNULL) as process:
+    with running("-m", "longact", *arguments, stderr=DEVNULL, stdout=DEVNULL) as process:
         while process.poll() is None and not until():
             with suppress(psutil.Error):
                 cpu = sum(process.cpu_times()[:2])

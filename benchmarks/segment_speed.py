@@ -13,11 +13,10 @@ from benchmarks.peers.extract import DEVICE, VGG, keyframes_of
 from extract.decoding.frames import decode_clips
 from extract.job import extract
 from extract.settings import FeatureSettings
-from heads.base import Batch
 from heads.feed import Feed
 from heads.loop import Trainer, train_step
 from heads.states.model import StateHead, StateSettings
-from heads.tasks import Task
+from heads.tasks import Batch, task_of
 from stores.manifest import read_clips, read_manifest
 from stores.store import FeatureStore
 
@@ -69,8 +68,10 @@ def epoch(rounds):
         progress=False,
     )
     store, entries = FeatureStore(WORK / "segments.zarr"), manifest.entries
-    head = StateHead(StateSettings(batch_size=20), Task.of(manifest), store.row_shape).to(DEVICE)
-    trainer = Trainer(head, Feed(store, head.reduce, memory_gb=0), entries, [], seed=0)
+    head = StateHead(StateSettings(batch_size=20), task_of(manifest), store.row_shape).to(DEVICE)
+    trainer = Trainer(
+        head, Feed(store, store.row_shape[0], head.reduce, memory_gb=0), entries, [], seed=0
+    )
     vgg = timm.create_model(VGG, pretrained=True).features.eval().to(DEVICE)
     frames = torch.randint(256, (20 * 5, 3, 224, 224), dtype=torch.uint8)
     optimizer = torch.optim.Adam(head.parameters())

@@ -83,7 +83,7 @@ def slurm(stack, folder):
     stack.callback(subprocess.run, ["scancel", "--user=root"])
 
     store, place = folder / "slurm.zarr", ["--queue=slurm", "--workers=1"]
-    with running("-m", "pipeline", *extraction(folder, store), *place) as job:
+    with running("-m", "longact", *extraction(folder, store), *place) as job:
         wait_until(lambda: finished(store))
         subprocess.run(["scancel", "--user=root"], check=True)
         errors = job.communicate(timeout=200)[1]
@@ -126,7 +126,7 @@ def s3(stack, folder):
 
     wait_until(bucket_made)
     store = "s3://bench/features.zarr"
-    with running("-m", "pipeline", *extraction(folder, store)):
+    with running("-m", "longact", *extraction(folder, store)):
         wait_until(lambda: finished(store))
     longact(*extraction(folder, store), "--workers=2")  # takes over the killed job's lease
     assert_same_store(store, folder / "serial.zarr")

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from extract.decoding.frames import Picture, Samples
-from extract.decoding.sampling import Sample
+from extract.decoding.frames import DecodingPlan, Picture
+from extract.decoding.sampling import SampledBursts
 from stores.clips import Clip, Footage
 from stores.errors import VideoError
 
@@ -34,7 +34,7 @@ Result = ClipFeatures | ClipFailure
 class OpenClip:
     """A clip whose bursts are on their way through the network, in any order and thread."""
 
-    def __init__(self, clip: Clip, sample: Sample) -> None:
+    def __init__(self, clip: Clip, sample: SampledBursts) -> None:
         self.clip = clip
         self._sample = sample
         # A row that is all gaps borrows one sound burst, to learn the shape of a feature map.
@@ -66,13 +66,13 @@ class Burst:
 
 
 def assemble_bursts(
-    clips: Sequence[Clip], messages: Iterator[Samples | Picture]
+    clips: Sequence[Clip], messages: Iterator[DecodingPlan | Picture]
 ) -> Iterator[Burst | ClipFailure]:
     """Each of one video's clips gets either all its bursts or one failure."""
     assembler = _Assembler(clips)
     try:
         for message in messages:
-            if isinstance(message, Samples):
+            if isinstance(message, DecodingPlan):
                 yield from assembler.expect(message)
             else:
                 yield from assembler.take(message)
@@ -88,7 +88,7 @@ class _Assembler:
         self._recent: dict[int, NDArray[np.uint8]] = {}
         self._longest_burst = 0  # in frames of the video
 
-    def expect(self, samples: Samples) -> Iterator[ClipFailure]:
+    def expect(self, samples: DecodingPlan) -> Iterator[ClipFailure]:
         self._ending_at = defaultdict(lambda: defaultdict(list))
         self._recent = {}
         for clip in list(self._bursts_to_come):

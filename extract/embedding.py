@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from extract.backbones import Backbone
 from extract.threads import one_torch_thread
-from stores.devices import choose_device
+from longact_runtime.devices import choose_device
 from stores.errors import LongactError, SettingsError, first_line
 from stores.spec import FeatureSpec
 
@@ -46,7 +46,7 @@ class Embedder:
         batch_size: int | None = None,
     ) -> None:
         self.spec = spec
-        self.device = torch.device(choose_device(device, torch))
+        self.device = torch.device(choose_device(device))
         self.on_gpu = self.device.type == "cuda"
         # Without the processor's own instructions for it, bfloat16 is slower than float32.
         lowered = spec.fast and has_bfloat16()

@@ -3,12 +3,12 @@
 import errno
 import logging
 import math
+import os
 import shutil
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from dataclasses import replace as with_fields
 from functools import partial
-from os import PathLike
 from pathlib import Path
 from typing import NoReturn
 
@@ -25,9 +25,11 @@ from extract.work import Dispatcher, Outcome, Work, provenance
 from stores.clips import Clip
 from stores.creation import open_writer
 from stores.errors import SettingsError, StoreError, VideoError, listing, require_within
+from stores.files import PathName
 from stores.location import Location, Where
 from stores.manifest import read_clips
-from stores.planning import Plan
+from stores.planning import Plan, Slot
+from stores.progress import progress_bar
 from stores.store import stored_spec
 from stores.writer import StoreWriter
 
@@ -38,16 +40,23 @@ log = logging.getLogger("longact")
 
 @dataclass(frozen=True)
 class Extraction:
+    """What `extract` gives.
+
+    Attributes:
+        extracted: How many clips were extracted now.
+        up_to_date: How many were in the store already.
+        failures: By clip id, the video and why it failed.
+        lost_seconds: By clip id, what damage cost the clips that were extracted in spite of it.
+    """
+
     extracted: int
     up_to_date: int
     failures: dict[str, str]
-    """By clip id: the video and the cause."""
     lost_seconds: dict[str, float]
-    """By clip id, for those that were extracted in spite of damage, now or before."""
 
 
 def extract(
-    source: str | PathLike[str],
+    source: PathName,
     store: Where,
     settings: FeatureSettings | None = None,
     *,
@@ -57,14 +66,24 @@ def extract(
     stall_seconds: float = STALL_SECONDS,
     cluster: Dispatcher | None = None,
     replace: bool = False,
-    redo: Collection[str] = (),
+    redo: PathName | Iterable[PathName] = (),
     progress: bool = True,
 ) -> Extraction:
-    """Extract the clips that `store` lacks. A bad video is reported and the rest are finished.
+    """Extract the clips that a store lacks. A bad video is reported, and the others are finished.
 
-    An existing store supplies the settings that are not given, and refuses different ones. With
-    `replace` it supplies none, and is emptied if it differs. `redo` names clips to extract again,
-    by their ids or by the paths of their videos or folders.
+    Args:
+        source: A manifest, or a folder of videos.
+        store: The store to create or add to: a folder, or an fsspec URL.
+        settings: What features to make. An existing store supplies those that are not given, and
+            refuses different ones.
+        device: "auto", "cpu", "cuda" or "cuda:N".
+        batch_size: Bursts in a batch. By default it suits the device.
+        cores: CPU cores to use. By default all.
+        stall_seconds: A video fails if its decoder makes no progress for this long.
+        cluster: Does the work in other processes. The command's `--workers` makes one.
+        replace: Take no setting from the store, and empty it if its settings differ.
+        redo: Clips to extract again, by their ids or the paths of their videos or folders.
+        progress: Show a progress bar.
     """
     require_within("batch_size", batch_size, 1, MOST_BATCH_SIZE)
     require_within("stall_seconds", stall_seconds, 1, 1_000_000)
@@ -73,7 +92,8 @@ def extract(
         cores = joblib.cpu_count()
         log.warning("Using %d cores, which is all that there are", cores)
     clips, settings = read_clips(source), settings or FeatureSettings()
-    to_redo = _named_clips(clips, redo, source)
+    names = [redo] if isinstance(redo, str | os.PathLike) else redo
+    to_redo = _named_clips(clips, [os.fspath(name) for name in names], source)
     if not replace:
         settings = settings.completed_by(stored_spec(store))
     backbone, spec = settings.load()
@@ -96,16 +116,15 @@ def extract(
             _announce(plan, writer)
             failures = dict(plan.unreadable)
             if plan.todo:
+                waiting = [slot.clip for slot in plan.todo]
                 for made_with in (
-                    cluster.survey(work, plan.todo) if cluster else [provenance(embedder)]
+                    cluster.survey(work, waiting) if cluster else [provenance(embedder)]
                 ):
                     writer.note(made_with)
                 unit = "row" if spec.varies_in_length else "clip"
-                with tqdm(
-                    total=len(plan.todo), unit=unit, smoothing=0, disable=not progress
-                ) as bar:
-                    faults = FaultWatch(plan.todo, failed_before)
-                    report = partial(_record, writer, plan, failures, faults, bar)
+                with progress_bar(len(plan.todo), unit, progress, smoothing=0) as bar:
+                    faults = FaultWatch(waiting, failed_before)
+                    report = partial(_record, writer, failures, faults, bar)
                     if cluster:
                         cluster.dispatch(work, plan.todo, report)
                     else:
@@ -142,19 +161,17 @@ def _named_clips(clips: Sequence[Clip], names: Collection[str], source: object) 
 
 def _record(
     writer: StoreWriter,
-    plan: Plan,
     failures: dict[str, str],
     faults: FaultWatch,
     bar: "tqdm[NoReturn]",
-    outcomes: Mapping[Clip, Outcome],
+    outcomes: Mapping[Slot, Outcome],
 ) -> None:
-    writer.mark_done(
-        {plan.todo[c]: o for c, o in outcomes.items() if not isinstance(o, VideoError)}
-    )
-    for clip, cause in outcomes.items():
+    writer.mark_done({slot: o for slot, o in outcomes.items() if not isinstance(o, VideoError)})
+    for slot, cause in outcomes.items():
         if isinstance(cause, VideoError):
-            failures[clip.id] = clip.blame(cause)
-            writer.mark_failed(plan.todo[clip].row, clip.blame(cause))
+            clip = slot.clip
+            failures[clip.id] = clip.failure_message(cause)
+            writer.mark_failed(slot.row, clip.failure_message(cause))
             bar.set_postfix(failed=len(failures), refresh=False)
             faults.see(clip, cause)
     with bar.get_lock():
@@ -169,7 +186,9 @@ def _announce(plan: Plan, writer: StoreWriter) -> None:
             )
         )
     log.info(
-        "%d clips are up to date, %d to extract", plan.up_to_date, len({c.id for c in plan.todo})
+        "%d clips are up to date, %d to extract",
+        plan.up_to_date,
+        len({slot.clip.id for slot in plan.todo}),
     )
     if plan.todo:
         shape, folder = writer.store.row_shape, writer.store.location.folder

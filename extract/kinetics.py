@@ -5,23 +5,30 @@ from pathlib import Path
 import torch
 from torchvision.models.video import R3D_18_Weights
 
-from extract.backbones.weights import read_weights
 from extract.bursts import ClipFailure, Result
 from extract.decoding.faults import FaultWatch
 from extract.embedding import Embedder
 from extract.engine import embed_clips
 from extract.settings import FeatureSettings
+from extract.weights.checkpoints import read_weights
 from stores.clips import Clip
 from stores.errors import VideoError, WeightsError
+from stores.files import PathName
 
 # Eight frames are too few for the classifier, which was trained on 64.
 BURST_FRAMES = 32
 
 
 def kinetics_scores(
-    video: Path, weights: Path | None = None, device: str = "auto"
+    video: PathName, weights: PathName | None = None, device: str = "auto"
 ) -> dict[str, float]:
-    """Each Kinetics-400 class's probability, best first, from the video's start, middle and end."""
+    """Each Kinetics-400 class's probability, best first, from a video's start, middle and end.
+
+    Args:
+        video: The video.
+        weights: I3D's Kinetics weights, instead of a download.
+        device: "auto", "cpu", "cuda" or "cuda:N".
+    """
     settings = FeatureSettings(
         weights=weights, segments=3, burst=BURST_FRAMES, grid=1, pooling="mean"
     )
@@ -31,10 +38,12 @@ def kinetics_scores(
     if len(tensors.get("logits.conv3d.bias", ())) != len(names):
         raise WeightsError(f"{backbone.weights}: has no classifier for Kinetics-400")
     results: list[Result] = []
-    embed_clips([Clip(video.name, video)], Embedder(backbone, spec, device), results.append)
+    embed_clips(
+        [Clip(Path(video).name, Path(video))], Embedder(backbone, spec, device), results.append
+    )
     if isinstance(result := results[0], ClipFailure):
         FaultWatch([result.clip]).see(result.clip, result.cause)
-        raise VideoError(result.clip.blame(result.cause))
+        raise VideoError(result.clip.failure_message(result.cause))
     pooled = torch.from_numpy(result.features).float().mean(dim=(0, 1, 2))
     logits = tensors["logits.conv3d.weight"].flatten(1) @ pooled + tensors["logits.conv3d.bias"]
     return dict(

@@ -7,8 +7,8 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from extract.decoders import for_each_video
 from extract.decoding.frames import frame_times, frame_times_if_in_doubt
+from extract.decoding.pool import for_each_video
 from extract.decoding.process import DecoderProcess
 from extract.decoding.sampling import sample_bursts
 from extract.decoding.timeline import Timeline

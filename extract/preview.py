@@ -2,19 +2,22 @@
 
 import math
 from dataclasses import replace
-from os import PathLike
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, PngImagePlugin
 
-from extract.decoders import first_pictures
+from extract.decoding.pool import first_pictures
+from extract.settings import FeatureSettings
 from stores.clips import Clip
-from stores.errors import SettingsError, VideoError
-from stores.files import replacing, require_ours
+from stores.errors import SettingsError, StoreError, VideoError
+from stores.files import PathName, replacing, require_ours
 from stores.fingerprints import video_files
+from stores.location import Where
+from stores.manifest import clips_at
 from stores.spec import FeatureSpec
+from stores.store import FeatureStore
 
 MOST_TILES = 256
 MOST_SHEET_PIXELS = 64_000_000
@@ -22,26 +25,53 @@ CAPTION_HEIGHT = 16
 MARGIN = 4
 
 
-def write_preview(clip: Clip, spec: FeatureSpec, out: str | PathLike[str]) -> int:
-    """Save the first frame of each burst, with its time, as a PNG. Gives the number of tiles.
+def preview(
+    source: PathName,
+    out: PathName,
+    settings: FeatureSettings | None = None,
+    *,
+    clip_id: str | None = None,
+    store: Where | None = None,
+) -> Clip:
+    """Save a contact sheet with the first frame and the time of each burst, and give its clip.
 
     At a fixed stride, or with very many segments, the bursts shown are evenly spread.
+
+    Args:
+        source: A video, a manifest or a folder of videos.
+        out: The .png file to write.
+        settings: The settings to try.
+        clip_id: Which of the source's clips to show. By default the first.
+        store: A store that supplies the settings that are not given.
     """
     out = Path(out)
     if out.suffix.lower() != ".png":
         raise SettingsError(f"{out}: a contact sheet is a PNG; name a .png file")
     require_ours(out, "a contact sheet", rb"\x89PNG.*Software\0longact")
+    clip = next((c for c in clips_at(Path(source)) if clip_id in (None, c.id)), None)
+    if clip is None:
+        raise SettingsError(f"{source} has no clip with the id '{clip_id}'")
+    spec = _spec(settings or FeatureSettings(), store)
     if isinstance(error := video_files(clip.video), VideoError):
-        raise VideoError(clip.blame(error))
+        raise VideoError(clip.failure_message(error))
     count = min(spec.segments, MOST_TILES, MOST_SHEET_PIXELS // spec.size**2)
     tiles = first_pictures([clip], replace(spec, segments=count, stride=None))[clip]
     if isinstance(tiles, VideoError):
-        raise VideoError(clip.blame(tiles))
+        raise VideoError(clip.failure_message(tiles))
     marks = PngImagePlugin.PngInfo()
     marks.add_text("Software", "longact")
     with replacing(out) as partial:
         _sheet(tiles, spec.size).save(partial, "PNG", pnginfo=marks)
-    return len(tiles)
+    return clip
+
+
+def _spec(settings: FeatureSettings, store: Where | None) -> FeatureSpec:
+    stored = None if store is None else FeatureStore(store).spec
+    if stored and stored.is_imported:
+        raise StoreError(f"{store}: holds imported features, whose pictures are unknown")
+    if stored and settings == FeatureSettings():  # then the weights need not be at hand
+        return stored
+    return settings.completed_by(stored).load()[1]
 
 
 def _sheet(tiles: dict[float, NDArray[np.uint8]], size: int) -> Image.Image:

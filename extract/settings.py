@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from os import PathLike
 from pathlib import Path
-from typing import Self
+from typing import Self, get_args
 
 from extract.backbones import Backbone, BackboneRequest, load_backbone
-from extract.backbones.weights import recall, remember
 from extract.threads import one_torch_thread
+from extract.weights.cache import find_by_hash, link_by_hash
 from stores.errors import SettingsError, require_within
-from stores.files import sha256_of
+from stores.files import PathName, sha256_of
 from stores.regions import Region
 from stores.spec import CropMode, FeatureSpec, Pooling
 
@@ -34,16 +33,33 @@ def parse_region(given: str | Sequence[float] | None) -> Region | None:
 
 @dataclass(frozen=True, kw_only=True)
 class FeatureSettings:
-    """What features to make. None leaves a choice to the store, or else to the backbone."""
+    """What features to make. None leaves a choice to the store, or else to the backbone.
+
+    Args:
+        backbone: A name from `longact list`. By default "i3d".
+        weights: A file of the backbone's weights, instead of a download.
+        layer: For VGG, an earlier layer such as "relu5_2".
+        segments: How many evenly spread bursts to take from each clip.
+        size: The side of the square that the backbone sees, in pixels.
+        squash: Squash the whole picture into that square, instead of cropping its centre.
+        crop_mode: timm's "center", "squash" or "border", instead of the model's own.
+        region: The part of the picture to use: left, top, width and height, in pixels or shares.
+        grid: Pool each feature map to this many cells a side.
+        pooling: "max" or "mean", for `grid`.
+        burst: Frames in a burst.
+        stride: Take a burst every so many frames, however many that makes.
+        fps: Resample the video to this frame rate first.
+        fast: Move bursts to nearby keyframes, and compute in lower precision.
+    """
 
     backbone: str | None = None
-    weights: str | PathLike[str] | None = None
+    weights: PathName | None = None
     layer: str | None = None
     segments: int | None = None
     size: int | None = None
     squash: bool | None = None
     crop_mode: CropMode | None = None
-    region: str | Sequence[float] | None = None  # left, top, width and height
+    region: str | Sequence[float] | None = None
     grid: int | None = None
     pooling: Pooling | None = None
     burst: int | None = None
@@ -54,6 +70,10 @@ class FeatureSettings:
     def __post_init__(self) -> None:
         for name, limits in LIMITS.items():
             require_within(name, getattr(self, name), *limits)
+        for name, kind in (("pooling", Pooling), ("crop_mode", CropMode)):
+            if (value := getattr(self, name)) not in (None, *get_args(kind)):
+                choices = ", ".join(get_args(kind))
+                raise SettingsError(f"{name} cannot be '{value}'; choose from: {choices}")
         # As a tuple, the settings can be hashed.
         object.__setattr__(self, "region", parse_region(self.region))
 
@@ -62,7 +82,7 @@ class FeatureSettings:
         """The settings that made `spec`, with its weights looked for by their hash."""
         return cls(
             backbone=spec.backbone,
-            weights=recall(spec.weights_sha256, weights),
+            weights=find_by_hash(spec.weights_sha256, weights),
             layer=spec.layer,
             segments=spec.segments,
             size=spec.size,
@@ -94,7 +114,7 @@ class FeatureSettings:
             raise SettingsError(f"{name} sees single frames, not bursts of {self.burst}")
         sha256 = sha256_of(backbone.weights)
         if weights is not None:
-            remember(backbone.weights, sha256)
+            link_by_hash(backbone.weights, sha256)
         short_side = max(backbone.size, int(backbone.size / backbone.crop_share))
         return backbone, FeatureSpec(
             backbone=name,

@@ -1,9 +1,9 @@
 """Making sure that an extraction can work, before a store is emptied for it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from extract.bursts import ClipFailure, Result
+from extract.decoding.sampling import ClipSlice
 from extract.embedding import Embedder
 from extract.engine import embed_clips
 from extract.lengths import count_rows
@@ -26,7 +26,7 @@ def require_a_row(
     def deliver(result: Result) -> None:
         if not isinstance(result, ClipFailure):
             raise _Worked
-        failures[result.clip.id] = result.clip.blame(result.cause)
+        failures[result.clip.id] = result.clip.failure_message(result.cause)
 
     def attempt(some: Sequence[Clip]) -> None:
         first_rows = []
@@ -34,13 +34,13 @@ def require_a_row(
             if isinstance(parts, VideoError):
                 deliver(ClipFailure(clip, parts))
             else:
-                first_rows.append(replace(clip, parts=parts))
+                first_rows.append(ClipSlice.of(clip, 0, parts, work.spec.segments))
         embed_clips(first_rows, embedder, deliver, stall_seconds=work.stall_seconds)
 
     reachable = []
     for video in by_video(clips):
         if isinstance(error := video_files(video[0].video), VideoError):
-            failures |= {clip.id: clip.blame(error) for clip in video}
+            failures |= {clip.id: clip.failure_message(error) for clip in video}
         else:
             reachable += video
     try:

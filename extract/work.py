@@ -1,6 +1,6 @@
 """A share of an extraction that any process can do, whatever schedules it."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Protocol
@@ -9,6 +9,7 @@ import av
 import torch
 
 from extract.bursts import ClipFeatures, Result
+from extract.decoding.sampling import ClipSlice
 from extract.embedding import Embedder
 from extract.engine import embed_clips
 from extract.settings import FeatureSettings
@@ -22,7 +23,7 @@ from stores.writer import fill_row
 
 # Of a clip: what decoding showed once its row is written, or else the cause of its failure.
 Outcome = Footage | VideoError
-Report = Callable[[Mapping[Clip, Outcome]], None]
+Report = Callable[[Mapping[Slot, Outcome]], None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,20 +36,25 @@ class Work:
     stall_seconds: float
 
     def do(
-        self, slots: Mapping[Clip, Slot], embedder: Embedder, cores: int | None, report: Report
+        self, slots: Sequence[Slot], embedder: Embedder, cores: int | None, report: Report
     ) -> None:
         """Write each clip's features straight into its row."""
         store = FeatureStore(self.store, "r+")
         store.require_spec(self.spec, "another extraction has replaced it")
+        by_slice: dict[Clip, Slot] = {
+            ClipSlice.of(slot.clip, slot.part, slot.parts, self.spec.segments): slot
+            for slot in slots
+        }
 
         def deliver(result: Result) -> None:
+            slot = by_slice[result.clip]
             if isinstance(result, ClipFeatures):
-                fill_row(store, slots[result.clip], result.features, result.times)
-                report({result.clip: result.footage})
+                fill_row(store, slot, result.features, result.times)
+                report({slot: result.footage})
             else:
-                report({result.clip: result.cause})
+                report({slot: result.cause})
 
-        embed_clips(list(slots), embedder, deliver, cores, self.stall_seconds)
+        embed_clips(list(by_slice), embedder, deliver, cores, self.stall_seconds)
 
 
 class Dispatcher(Protocol):
@@ -57,7 +63,7 @@ class Dispatcher(Protocol):
     def survey(self, work: Work, clips: Iterable[Clip]) -> list[dict[str, str]]:
         """Refuse unless the workers can do it, and give each one's `provenance`."""
 
-    def dispatch(self, work: Work, slots: Mapping[Clip, Slot], report: Report) -> None: ...
+    def dispatch(self, work: Work, slots: Sequence[Slot], report: Report) -> None: ...
 
 
 def provenance(embedder: Embedder) -> dict[str, str]:

@@ -1,43 +1,27 @@
 """What a head is: a module that owns its loss and its default recipe."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from heads.recipe import Recipe
-from heads.tasks import Task
-from stores.errors import SettingsError
+from heads.tasks import Batch, Task
 from stores.manifest import Entry
 
 Tensors = dict[str, Tensor]
 
-# How the VideoGraph authors' code trains their model and its baselines.
-AUTHORS_RECIPE = {
-    "optimizer": "adam",
-    "learning_rate": 0.01,
-    "adam_epsilon": 1e-4,
-    "weight_decay": 0,
-    "schedule": "constant",
-    "batch_size": 16,
-    "epochs": 100,
-}
-
-
-@dataclass(frozen=True)
-class Batch:
-    features: Tensor  # clips x segments x height x width x channels
-    positions: Tensor  # clips x segments: where in its clip each segment lies, from 0 to 1
-    targets: Tensors
-
 
 class Head(nn.Module):
-    """A subclass defines `classify`; everything else has a default.
+    """A network from a clip's features to its logits. A subclass defines `classify`.
 
-    `Settings` extends `Recipe` with the head's own fields. `presets` are named sets of settings.
+    Everything else has a default. `Settings` extends `Recipe` with the head's own fields, and
+    `presets` are named sets of settings.
+
+    Args:
+        settings: An instance of the head's `Settings`.
+        task: The kind of label, and the classes.
+        row_shape: The shape of one clip's features: segments, height, width and channels.
     """
 
     Settings: ClassVar[type[Recipe]] = Recipe
@@ -47,7 +31,6 @@ class Head(nn.Module):
     largest_batch = 32
 
     def __init__(self, settings: Any, task: Task, row_shape: Sequence[int]) -> None:
-        """`row_shape` is the store's: segments, height, width and channels."""
         super().__init__()
         self.settings, self.task = settings, task
         self.segments: int = min(settings.segments, row_shape[0])
@@ -84,27 +67,13 @@ class Head(nn.Module):
         return {}, None
 
 
-class Standardiser(nn.Module):
-    """Centres and scales each channel by the training set's statistics, once it is fitted."""
-
-    # A share of the mean variance, added so that a rarely active channel is not blown up.
-    VARIANCE_FLOOR = 0.1
-
-    def __init__(self, channels: int) -> None:
-        super().__init__()
-        self.mean, self.scale = nn.Buffer(torch.zeros(channels)), nn.Buffer(torch.ones(channels))
-
-    def fit(self, sample: Tensor) -> None:
-        variance, mean = torch.var_mean(sample.flatten(end_dim=-2), dim=0)
-        self.mean.copy_(mean)
-        self.scale.copy_((variance + self.VARIANCE_FLOOR * variance.mean() + 1e-12).rsqrt())
-
-    def forward(self, features: Tensor) -> Tensor:
-        return (features - self.mean) * self.scale
-
-
 class Outputs(nn.Module):
-    """A linear layer that gives the logits of each of the task's outputs."""
+    """A linear layer that gives the logits of each of the task's outputs.
+
+    Args:
+        inputs: The width of its input.
+        task: The task whose classes it scores.
+    """
 
     def __init__(self, inputs: int, task: Task) -> None:
         super().__init__()
@@ -114,30 +83,3 @@ class Outputs(nn.Module):
     def forward(self, x: Tensor) -> Tensors:
         logits = self.linear(x).split(list(self._widths.values()), dim=1)
         return dict(zip(self._widths, logits, strict=True))
-
-
-class Classifier(nn.Sequential):
-    """Two layers with a batch norm between them."""
-
-    def __init__(
-        self, inputs: int, hidden: int, task: Task, dropout: tuple[float, float], leak: float = 0.0
-    ) -> None:
-        super().__init__(
-            nn.Dropout(dropout[0]),
-            nn.Linear(inputs, hidden),
-            nn.BatchNorm1d(hidden),
-            nn.LeakyReLU(leak),
-            nn.Dropout(dropout[1]),
-            Outputs(hidden, task),
-        )
-
-
-def pool_space(features: Tensor, grid: int) -> Tensor:
-    """Max-pool segments x height x width x channels as `longact extract --grid` does."""
-    if grid > features.shape[1]:
-        raise SettingsError(f"grid is {grid}, but the store's maps are {features.shape[1]} wide")
-    if grid == features.shape[1]:
-        return features
-    if grid == 1:
-        return features.amax(dim=(1, 2), keepdim=True)
-    return F.adaptive_max_pool2d(features.movedim(-1, 1), grid).movedim(1, -1).contiguous()

@@ -2,18 +2,34 @@
 
 import hashlib
 import inspect
+from collections.abc import Iterator
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
+from types import CodeType
+
+PACKAGE = Path(__file__).parent
 
 
 def code_version(head: type | None = None) -> str:
-    """longact's version, and a hash of this package's source and of a plug-in head's file."""
-    package = Path(__file__).parent
+    """longact's version, and a hash of this package's source and of a user's head."""
     digest = hashlib.sha256()
-    for path in sorted(package.rglob("*.py")):
+    for path in sorted(PACKAGE.rglob("*.py")):
         digest.update(path.read_bytes())
-    if head is not None and not head.__module__.startswith(f"{package.name}."):
-        with suppress(OSError, TypeError):  # a class that was typed into a notebook has no file
-            digest.update(Path(inspect.getfile(head)).read_bytes())
+    if head is not None and not head.__module__.startswith(f"{PACKAGE.name}."):
+        if head.__module__ != "__main__":
+            with suppress(OSError, TypeError):
+                digest.update(Path(inspect.getfile(head)).read_bytes())
+        # A class that was typed into a notebook has no source file, only its methods' bytecode.
+        for method in filter(inspect.isfunction, vars(head).values()):
+            digest.update(repr(list(_instructions(method.__code__))).encode())
     return f"{version('longact')}+{digest.hexdigest()[:12]}"
+
+
+def _instructions(code: CodeType) -> Iterator[object]:
+    yield code.co_code, code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _instructions(constant)
+        else:  # a set's order differs from process to process
+            yield sorted(map(repr, constant)) if isinstance(constant, frozenset) else constant

@@ -1,28 +1,26 @@
 """Scoring a finished run on its own held-out clips, or on new footage."""
 
+import json
 import logging
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from os import PathLike
 from pathlib import Path
+from typing import get_args
 
-import torch
-
-from heads.feed import Feed, available
-from heads.metrics import Metrics, Scores, measure
+from heads.feed import Feed
+from heads.labelled_clips import available
 from heads.recipe import Order
-from heads.run import EVALUATIONS, METRICS, RECORD, Run
+from heads.run import Run
 from heads.run_data import own_features, used_in_training
+from heads.run_files import EVALUATIONS, METRICS, RECORD
 from heads.scoring import BATCH_CLIPS, score
-from heads.tasks import Task, names_of
-from stores.classes import action_name
-from stores.devices import choose_device
-from stores.errors import SettingsError, TableError
-from stores.files import require_ours, write_json
+from heads.tasks import Metrics, Scores, Task
+from longact_runtime.devices import choose_device
+from stores.errors import RunError, SettingsError, TableError
+from stores.files import PathName, require_ours, write_json
 from stores.location import Where
-from stores.manifest import Entry, Manifest, read_manifest
+from stores.manifest import Entry, read_manifest
 from stores.selection import select
-from stores.tables import write_table
+from stores.tables import read_table, write_table
 
 PREDICTIONS = "predictions.csv"
 
@@ -31,34 +29,52 @@ log = logging.getLogger("longact")
 
 @dataclass(frozen=True)
 class Evaluation:
+    """What `evaluate` gives.
+
+    Attributes:
+        task: The kind of label, and the classes in the order of the scores.
+        entries: The clips that were scored.
+        scores: For each output, such as "label", the probabilities as entries x classes.
+        metrics: The task's metrics, as fractions.
+        name: Its folder's name within the run's evaluations.
+        saved_in: The folder that holds its metrics.json and predictions.csv.
+    """
+
     task: Task
     entries: list[Entry]
     scores: Scores
-    """For each output, entries x classes."""
     metrics: Metrics
     name: str
     saved_in: Path | None = None
 
     def save(self, folder: Path) -> None:
-        columns = _prediction_columns(self.task, self.entries, self.scores)
+        columns = self.task.prediction_columns(self.entries, self.scores)
         write_table(folder / PREDICTIONS, list(columns), zip(*columns.values(), strict=True))
         write_json(folder / METRICS, self.metrics)
 
 
 def evaluate(
-    run: str | PathLike[str],
+    run: PathName,
     *,
     split: str = "test",
     order: Order = "natural",
-    manifest: str | PathLike[str] | None = None,
+    manifest: PathName | None = None,
     store: Where | None = None,
-    out: str | PathLike[str] | None = None,
+    out: PathName | None = None,
     device: str = "auto",
     skip_missing: bool = False,
 ) -> Evaluation:
-    """Score `split`, and save metrics and predictions in `out` or else inside the run.
+    """Score a run, and save its metrics and each clip's prediction.
 
-    `manifest` and `store` name new footage; a manifest without splits is scored whole.
+    Args:
+        run: The folder of a finished run.
+        split: "train", "val", "test" or "all". A manifest without splits is scored whole.
+        order: "natural", "reversed" or "random": the order in which the head sees the segments.
+        manifest: A manifest or folder of new footage, instead of the run's own clips.
+        store: The store of the features, instead of the run's own.
+        out: The folder to save in, instead of one inside the run.
+        device: "auto", "cpu", "cuda" or "cuda:N".
+        skip_missing: Leave out the clips that the store lacks, instead of refusing.
     """
     opened = Run(run)
     if out is not None:
@@ -73,12 +89,14 @@ def assess(
     run: Run,
     split: str = "test",
     order: Order = "natural",
-    manifest: str | PathLike[str] | None = None,
+    manifest: PathName | None = None,
     store: Where | None = None,
     device: str = "auto",
     skip_missing: bool = False,
 ) -> Evaluation:
     """As `evaluate`, without saving anything."""
+    if order not in get_args(Order):
+        raise SettingsError(f"no order is named '{order}'; choose from: natural, reversed, random")
     table = run.manifest if manifest is None else read_manifest(manifest)
     if not any(entry.split for entry in table.entries):
         split = "all"
@@ -89,19 +107,20 @@ def assess(
         features, skipped_in_training = own_features(run, run.open_store(store), entries)
         skip_missing |= features.lacking.keys() <= skipped_in_training
     else:
-        _check_new_footage(run, table, entries)
+        run.task.require_known(table, entries)
         features = select(run.open_store(store), [e.clip for e in entries], table.source.parent)
     asked_for = len(entries)
     entries = available(features, entries, skip_missing)
 
-    head = run.load_head(choose_device(device, torch))
+    head = run.load_head(choose_device(device))
     ids = [entry.clip.id for entry in entries]
-    scores = score(head, ids, Feed(features, head.reduce, 0).stream(ids, BATCH_CLIPS), order)
+    feed = Feed(features, run.input_length, head.reduce, memory_gb=0)
+    scores = score(head, ids, feed.stream(ids, BATCH_CLIPS), order)
     rows = [row for row, entry in enumerate(entries) if table.is_labelled(entry)]
     metrics: Metrics = {"split": split, "order": order, "clips": 0}
     if rows:
         labelled = {output: values[rows] for output, values in scores.items()}
-        metrics |= measure(run.task, [entries[row] for row in rows], labelled)
+        metrics |= run.task.measure([entries[row] for row in rows], labelled)
     if len(rows) < len(entries):
         metrics["unlabelled_clips"] = len(entries) - len(rows)
     if len(entries) < asked_for:
@@ -109,8 +128,27 @@ def assess(
     if manifest is not None and (seen := used_in_training(run, features, entries)):
         log.warning("%d of these clips were used in training, which flatters the score", seen)
         metrics["clips_used_in_training"] = seen
-    parts = [table.source.resolve().stem] * (manifest is not None) + [split, order]
-    return Evaluation(run.task, entries, scores, metrics, "-".join(parts).removesuffix("-natural"))
+    prefix = "" if manifest is None else f"{table.source.resolve().stem}-"
+    return Evaluation(run.task, entries, scores, metrics, prefix + _folder_name(split, order))
+
+
+def saved_evaluation(run: Run, split: str, order: Order) -> Evaluation | None:
+    """What `evaluate` has saved inside the run for one of its own splits, if it has."""
+    folder = run.folder / EVALUATIONS / _folder_name(split, order)
+    if not (folder / METRICS).exists():
+        return None
+    by_id = {entry.clip.id: entry for entry in run.manifest.entries}
+    rows = read_table(folder / PREDICTIONS, ["id"]).rows
+    try:
+        metrics = json.loads((folder / METRICS).read_bytes())
+        entries, scores = [by_id[row["id"]] for row in rows], run.task.saved_scores(rows)
+    except (ValueError, KeyError) as error:
+        raise RunError(f"{folder}: is not as `longact evaluate` wrote it") from error
+    return Evaluation(run.task, entries, scores, metrics, folder.name, folder)
+
+
+def _folder_name(split: str, order: Order) -> str:
+    return split if order == "natural" else f"{split}-{order}"
 
 
 def _require_free(folder: Path) -> None:
@@ -119,28 +157,3 @@ def _require_free(folder: Path) -> None:
         raise SettingsError(f"{folder}: a run's own {METRICS} is there; choose another folder")
     require_ours(folder / METRICS, "an evaluation", rb'\{\s*"split": "\w+",\s*"order"')
     require_ours(folder / PREDICTIONS, "an evaluation", rb"id,(\w+),predicted_\1,")
-
-
-def _check_new_footage(run: Run, table: Manifest, entries: Sequence[Entry]) -> None:
-    if table.task not in (None, run.task.kind):
-        raise TableError(f"{table.source}: is {table.task}, but the run is {run.task.kind}")
-    run.task.require_known(table, entries)
-
-
-def _prediction_columns(
-    task: Task, entries: Sequence[Entry], scores: Scores
-) -> dict[str, Iterable[object]]:
-    columns: dict[str, Iterable[object]] = {"id": [entry.clip.id for entry in entries]}
-    for output, names in task.classes.items():
-        values = scores[output]
-        columns[output] = ["|".join(names_of(entry, output)) for entry in entries]
-        columns[f"predicted_{output}"] = ["|".join(task.decide(output, row)) for row in values]
-        if output == "label":
-            columns |= {f"score:{name}": values[:, c].round(6) for c, name in enumerate(names)}
-        else:  # thousands of actions would not fit a spreadsheet
-            columns[f"{output}_score"] = values.max(axis=1).round(6)
-    if task.multiplies_actions:
-        verbs, nouns = (map(str, columns[f"predicted_{part}"]) for part in ("verb", "noun"))
-        columns["predicted_action"] = list(map(action_name, verbs, nouns))
-        columns["action_score"] = (scores["verb"].max(axis=1) * scores["noun"].max(axis=1)).round(6)
-    return columns

@@ -1,81 +1,83 @@
-"""Bringing stored features to a head: from memory as far as they fit, and else read ahead."""
+"""The one way from a clip's features to a head's input, in training, evaluation and prediction."""
 
-import logging
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple, Protocol
 
 import joblib
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
-
-from stores.errors import StoreError, listing
-from stores.manifest import Entry
-from stores.selection import FeatureSource, Selection
 
 MEMORY_GB = 4.0
 
-log = logging.getLogger("longact")
+
+class FeatureSource(Protocol):
+    """What stage two reads: a store, a selection from one, or freshly embedded clips."""
+
+    def features(self, clip_id: str) -> NDArray[np.float16]:
+        """Segments x height x width x channels. A segment that was lost to damage is NaN."""
+
+    def times(self, clip_id: str) -> NDArray[np.float64]:
+        """Each segment's time in its video, in seconds."""
+
+
+class ClipInput(NamedTuple):
+    features: Tensor
+    times: Tensor
+
+
+def read_input(
+    source: FeatureSource, clip_id: str, length: int, reduce: Callable[[Tensor], Tensor]
+) -> ClipInput:
+    """Take `length` evenly spread segments of those that have features, and then `reduce` them."""
+    features, times = source.features(clip_id), source.times(clip_id)
+    sound = np.flatnonzero(~np.isnan(features[:, 0, 0, 0]))
+    if not len(features) == len(sound) == length:
+        chosen = sound[torch.linspace(0, len(sound) - 1, length).round().long().numpy()]
+        features, times = features[chosen], times[chosen]
+    return ClipInput(reduce(torch.from_numpy(features)), torch.from_numpy(times))
 
 
 class Feed:
+    """Reads clips ahead of their use, and keeps as many as fit in `memory_gb`."""
+
     def __init__(
         self,
         source: FeatureSource,
+        length: int,
         reduce: Callable[[Tensor], Tensor],
         memory_gb: float = MEMORY_GB,
     ) -> None:
-        self.source = source
-        self._reduce = reduce
-        self._room_bytes = memory_gb * 1e9
-        self._kept: dict[str, Tensor] = {}
+        self._source, self._length, self._reduce = source, length, reduce
+        self._free_bytes = memory_gb * 1e9
+        self._cached: dict[str, ClipInput] = {}
         self._lock = threading.Lock()
 
-    def stream(self, clip_ids: Iterable[str], ahead: int) -> Iterator[Tensor]:
-        """Each clip's reduced features, in order, with up to `ahead` more being read."""
+    def stream(self, clip_ids: Iterable[str], ahead: int) -> Iterator[ClipInput]:
+        """Each clip's input, in order, with up to `ahead` more being read."""
         # Threads suffice: reading, checking and decompressing all release the GIL.
         with ThreadPoolExecutor(min(ahead, joblib.cpu_count())) as pool:
-            coming: deque[Tensor | Future[Tensor]] = deque()
+            coming: deque[ClipInput | Future[ClipInput]] = deque()
             for clip_id in clip_ids:
-                kept = self._kept.get(clip_id)
-                coming.append(pool.submit(self._read, clip_id) if kept is None else kept)
+                coming.append(self._cached.get(clip_id) or pool.submit(self._read, clip_id))
                 if len(coming) > ahead:
                     yield _ready(coming.popleft())
             while coming:
                 yield _ready(coming.popleft())
 
-    def _read(self, clip_id: str) -> Tensor:
-        stored = torch.from_numpy(self.source.features(clip_id))
-        features = self._reduce(fit_length(stored, self.source.row_shape[0]))
+    def _read(self, clip_id: str) -> ClipInput:
+        clip = read_input(self._source, clip_id, self._length, self._reduce)
         # Nothing is evicted: with every clip read once an epoch, no other policy hits more often.
         with self._lock:
-            if features.nbytes <= self._room_bytes:
-                self._room_bytes -= features.nbytes
-                self._kept[clip_id] = features
-        return features
+            if clip.features.nbytes <= self._free_bytes:
+                self._free_bytes -= clip.features.nbytes
+                self._cached[clip_id] = clip
+        return clip
 
 
-def fit_length(features: Tensor, length: int) -> Tensor:
-    """A clip stored at a fixed stride has any length; a head sees evenly spread positions of it."""
-    if len(features) == length:
-        return features
-    return features[torch.linspace(0, len(features) - 1, length).round().long()]
-
-
-def available(selection: Selection, entries: Sequence[Entry], skip_missing: bool) -> list[Entry]:
-    """The entries that have current features. Unless asked to skip the others, it refuses."""
-    lacking = selection.lacking
-    problems = [f"{id_}: {cause}" for id_, cause in lacking.items()]
-    heading = f"{selection.store.location} lacks {len(lacking)} of the clips"
-    if lacking and (not skip_missing or len(lacking) == len(entries)):
-        raise StoreError(
-            listing(f"{heading}; run `longact extract`, or pass --skip-missing:", problems)
-        )
-    if lacking:
-        log.warning(listing(f"{heading}, which are left out:", problems))
-    return [entry for entry in entries if entry.clip.id not in lacking]
-
-
-def _ready(item: Tensor | Future[Tensor]) -> Tensor:
+def _ready(item: ClipInput | Future[ClipInput]) -> ClipInput:
     return item.result() if isinstance(item, Future) else item

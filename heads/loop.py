@@ -13,18 +13,16 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
-from heads.base import Batch, Head
-from heads.draws import training_draw
+from heads.base import Head
 from heads.feed import Feed
 from heads.memory import explaining_no_memory
-from heads.metrics import Metrics, Scores, headline, measure
 from heads.scoring import BATCH_CLIPS, score
-from heads.tasks import Task
+from heads.tasks import Batch, Metrics
 from stores.errors import RunError
 from stores.files import replacing
 from stores.manifest import Entry
+from stores.progress import progress_bar
 
 MIN_EPOCHS = 25
 MIN_STEPS = 150
@@ -68,13 +66,12 @@ class Trainer:
         self._rates = [group["lr"] for group in self._optimizer.param_groups]
 
     def prepare(self) -> None:
-        self._head.reduce(torch.zeros(self._feed.source.row_shape))  # refuses a store it cannot use
         self._head.prepare(self._train, self._sample)
 
     def fit(self, checkpoint: Path, show_progress: bool) -> Progress:
         progress = self._resume(checkpoint) if checkpoint.exists() else Progress()
         first, next_save = len(progress.history), 0.0
-        with tqdm(total=self.epochs, initial=first, unit="epoch", disable=not show_progress) as bar:
+        with progress_bar(self.epochs, "epoch", show_progress, initial=first) as bar:
             for epoch in range(first, self.epochs):
                 row = {"epoch": epoch + 1, "train_loss": self.train_epoch(epoch)}
                 row |= self._validate(epoch, progress)
@@ -93,17 +90,12 @@ class Trainer:
         shuffled = rng.permutation(len(self._train))
         batches = np.array_split(shuffled, self._steps)
         clips = self._feed.stream((self._train[i].clip.id for i in shuffled), len(batches[0]))
-        stored = self._feed.source.row_shape[0]
         head.train()
         total = torch.zeros((), device=device)
         for step, rows in enumerate(batches, start=epoch * self._steps):
-            draws = [training_draw(stored, head.segments, self._recipe.order, rng) for _ in rows]
-            drawn = torch.from_numpy(np.stack(draws))
-            batch = Batch(
-                torch.stack([next(clips)[draw] for draw in drawn]).to(device).float(),
-                (drawn / max(1, stored - 1)).to(device),
-                {name: t[torch.from_numpy(rows)].to(device) for name, t in self._targets.items()},
-            )
+            inputs = [next(clips) for _ in rows]
+            targets = {name: t[torch.from_numpy(rows)] for name, t in self._targets.items()}
+            batch = head.task.batch(inputs, targets, head.segments, self._recipe.order, rng, device)
             for group, rate in zip(optimizer.param_groups, self._rates, strict=True):
                 group["lr"] = rate * self._rate_factor(step)
             with explaining_no_memory(f"{len(rows)} clips on {device}", "lower batch_size"):
@@ -124,9 +116,9 @@ class Trainer:
         if self._val:
             ids = [entry.clip.id for entry in self._val]
             scores = score(head, ids, self._feed.stream(ids, BATCH_CLIPS), self._recipe.order)
-            metrics = measure(head.task, self._val, scores)
-            row["val_loss"] = _log_loss(head.task, self._val, scores)
-            row["val_score"] = float(headline(head.task, metrics))
+            metrics = head.task.measure(self._val, scores)
+            row["val_loss"] = head.task.log_loss(self._val, scores)
+            row["val_score"] = head.task.headline(metrics)
             # A small validation set is soon perfect; the loss then tells the checkpoints apart.
             rank = (row["val_score"], -row["val_loss"])
         if rank > progress.best_rank:
@@ -148,8 +140,8 @@ class Trainer:
         order = np.random.default_rng(self._seed).permutation(len(self._train))
         clips: list[Tensor] = []
         for clip in self._feed.stream((self._train[i].clip.id for i in order), BATCH_CLIPS):
-            clips.append(clip)
-            if len(clips) * clip.nbytes >= SAMPLE_BYTES:
+            clips.append(clip.features)
+            if len(clips) * clip.features.nbytes >= SAMPLE_BYTES:
                 break
         return torch.stack(clips).to(self._device).float()
 
@@ -196,9 +188,3 @@ def _optimizer(head: Head) -> torch.optim.Optimizer:
         return torch.optim.SGD(groups, momentum=recipe.momentum, **common)
     adam = torch.optim.AdamW if recipe.optimizer == "adamw" else torch.optim.Adam
     return adam(groups, eps=recipe.adam_epsilon, fused=True, **common)
-
-
-def _log_loss(task: Task, entries: Sequence[Entry], scores: Scores) -> float:
-    probabilities = {o: torch.from_numpy(s).clamp(1e-15, 1 - 1e-15) for o, s in scores.items()}
-    logits = {o: p.logit() if task.is_multi_label else p.log() for o, p in probabilities.items()}
-    return task.loss({o: x.float() for o, x in logits.items()}, task.targets(entries), {}).item()

@@ -12,6 +12,17 @@ from stores.errors import SettingsError
 Order = Literal["natural", "reversed", "random"]
 LARGEST = 2**63 - 1
 
+# How the VideoGraph authors' code trains their model and its baselines.
+AUTHORS_RECIPE = {
+    "optimizer": "adam",
+    "learning_rate": 0.01,
+    "adam_epsilon": 1e-4,
+    "weight_decay": 0,
+    "schedule": "constant",
+    "batch_size": 16,
+    "epochs": 100,
+}
+
 
 def number(default: Any, least: float, most: float = math.inf) -> Any:
     """A numeric setting with its inclusive bounds."""

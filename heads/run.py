@@ -1,13 +1,9 @@
 """A run's folder: what was trained, on what, and with what result."""
 
 import csv
-import dataclasses
 import json
 import os
-import shutil
-from dataclasses import asdict, dataclass
 from functools import cached_property
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -15,107 +11,68 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
+from heads import run_files as files
 from heads.base import Head
-from heads.registry import HEADS
-from heads.tasks import Task
-from stores.classes import ClassList
-from stores.errors import RunError, StoreError, differences, listing
-from stores.files import is_vacant, write_json
+from heads.tasks import read_task
+from stores.errors import RunError, StoreError
+from stores.files import PathName
 from stores.ledger import Identity
 from stores.location import Location, Where
 from stores.manifest import Manifest
 from stores.manifest.table import read_csv
-from stores.spec import FeatureSpec
+from stores.records import require_same
 from stores.store import FeatureStore
-
-FORMAT = "longact-run"
-FORMAT_VERSION = 2
-
-RECORD = "run.json"
-CLIPS = "clips.csv"
-CLASS_LIST = "clips.classes.csv"
-FINGERPRINTS = "fingerprints.json"
-HISTORY = "history.csv"
-METRICS = "metrics.json"
-CHECKPOINT = "checkpoint.pt"
-SNAPSHOTS = "snapshots.safetensors"
-EVALUATIONS = "evaluations"
-# Written last: a run is finished once it has weights.
-WEIGHTS = "weights.safetensors"
-
-
-@dataclass(frozen=True, kw_only=True)
-class RunRecord:
-    """All that decides a run's result."""
-
-    head: str
-    seed: int
-    settings: dict[str, Any]
-    task: dict[str, Any]
-    spec: dict[str, Any]
-    row_shape: list[int]
-    data_sha256: str
-    skipped_clips: int = 0
-    code: str = "0.3.1 or earlier"
-
-    def flat(self) -> dict[str, Any]:
-        """As JSON would give it back, with a key for each setting."""
-        record = json.loads(json.dumps(asdict(self)))
-        spec = FeatureSpec.from_dict(self.spec).as_dict()
-        return {
-            "head": self.head,
-            "seed": self.seed,
-            **record["settings"],
-            **{f"store's {name}": value for name, value in spec.items()},
-            "clips and labels": self.data_sha256[:12],
-        }
 
 
 class Run:
-    """A finished run."""
+    """A finished run.
 
-    def __init__(self, folder: str | PathLike[str]) -> None:
+    Args:
+        folder: The folder that `train` wrote.
+
+    Attributes:
+        record: All that decided the result, such as the head, seed and settings.
+        spec: How the features that it was trained on were made.
+        task: The kind of label, and the classes.
+    """
+
+    def __init__(self, folder: PathName) -> None:
         self.folder = Path(folder)
-        self.record, self._store, self._trained_in = _read_record(self.folder)
-        if not (self.folder / WEIGHTS).exists():
+        self.record = files.read_run_record(self.folder)
+        if not (self.folder / files.WEIGHTS).exists():
             raise RunError(f"{self.folder}: is unfinished; repeat its `longact train` to resume")
-        self.spec = FeatureSpec.from_dict(self.record.spec)
-        task = self.record.task
-        self.task = Task(task["kind"], task["classes"], ClassList(**task["listed"]))
+        self.spec = self.record.spec
+        self.task = read_task(self.record.task, self.folder)
+
+    @property
+    def input_length(self) -> int:
+        """How many segments of each clip the head chooses from."""
+        return self.record.row_shape[0]
 
     @cached_property
     def manifest(self) -> Manifest:
         """The clips as they were in training, each with its split."""
-        return read_csv(self.folder / CLIPS)
+        return read_csv(self.folder / files.CLIPS)
 
     @cached_property
     def identities(self) -> dict[str, Identity]:
-        """How the store knew each clip that had features. A run of format 1 has none."""
-        if not (path := self.folder / FINGERPRINTS).exists():
+        """The id and fingerprint of each clip in the store. A run of format 1 has none."""
+        if not (path := self.folder / files.FINGERPRINTS).exists():
             return {}
         try:
             return {id_: Identity(*known) for id_, known in json.loads(path.read_bytes()).items()}
         except (ValueError, TypeError, AttributeError) as error:
             raise RunError(f"{path}: is damaged") from error
 
-    def locate(self, path: Path) -> Path:
-        """A video or store may have moved with the run, or stayed where it was in training."""
-        if path.exists() or self._trained_in is None:
-            return path
-        former = Path(
-            os.path.normpath(self._trained_in / os.path.relpath(path, self.folder.resolve()))
-        )
-        return former if former.exists() else path
-
     @property
     def metrics(self) -> dict[str, Any]:
-        """Of the chosen checkpoint, on validation data."""
-        return json.loads((self.folder / METRICS).read_text(encoding="utf-8"))
+        """The validation scores of the epoch that was kept."""
+        return json.loads((self.folder / files.METRICS).read_text(encoding="utf-8"))
 
     @property
     def history(self) -> dict[str, list[float]]:
-        """Each column of the history, by epoch."""
-        with (self.folder / HISTORY).open(encoding="utf-8") as file:
+        """Each column of the history, such as "train_loss", with a value for each epoch."""
+        with (self.folder / files.HISTORY).open(encoding="utf-8") as file:
             return {
                 name: list(map(float, cells))
                 for name, *cells in zip(*csv.reader(file), strict=True)
@@ -124,79 +81,40 @@ class Run:
     @property
     def snapshots(self) -> dict[int, Tensor]:
         """What `Head.observe` gave in the first and last epochs."""
-        path = self.folder / SNAPSHOTS
+        path = self.folder / files.SNAPSHOTS
         return {int(epoch): t for epoch, t in load_file(path).items()} if path.exists() else {}
 
+    def locate(self, path: Path) -> Path:
+        """Find a video or store, which may have moved with the run or stayed where it was."""
+        if path.exists() or not self.record.trained_in:
+            return path
+        relative = os.path.relpath(path, self.folder.resolve())
+        former = Path(os.path.normpath(Path(self.record.trained_in, relative)))
+        return former if former.exists() else path
+
     def open_store(self, path: Where | None = None) -> FeatureStore:
-        """The store that the run was trained on, or another with the same spec."""
+        """Open the store that the run was trained on, or the one at `path` if its spec fits."""
         if path is None:
-            nearby = self.locate(Path(os.path.normpath(self.folder.resolve() / self._store)))
-            path = Location(nearby if Location(self._store).folder else self._store)
+            path = Location(self.record.store)
+            if path.folder:  # not a URL, and so relative to the run
+                nearby = os.path.normpath(self.folder.resolve() / self.record.store)
+                path = Location(self.locate(Path(nearby)))
             if not path.exists():
                 raise StoreError(
                     f"{self.folder}: its store is no longer at {path}; name it with --store"
                 )
         store = FeatureStore(path)
-        store.require_spec(self.spec, f"the run {self.folder} needs features like its own")
+        heading = f"{store.location} was made with other settings than the run {self.folder} needs:"
+        require_same(store.spec.value_fields(), self.spec.value_fields(), heading, StoreError)
         return store
 
     def load_head(self, device: str = "cpu") -> Head:
-        kind = HEADS[self.record.head]
-        head = kind(kind.Settings(**self.record.settings), self.task, self.record.row_shape)
+        """The trained head on `device`, in evaluation mode."""
+        kind, settings = self.record.read_head(self.folder)
+        head = kind(settings, self.task, self.record.row_shape)
+        weights = self.folder / files.WEIGHTS
         try:
-            head.load_state_dict(load_file(self.folder / WEIGHTS))
+            head.load_state_dict(load_file(weights))
         except (SafetensorError, RuntimeError) as error:
-            raise RunError(f"{self.folder / WEIGHTS}: is damaged, or from another run") from error
+            raise RunError(f"{weights}: is damaged, or from another run") from error
         return head.to(device).eval()
-
-
-def claim(folder: Path, record: RunRecord, store: Location, replace: bool, reuse: bool) -> None:
-    """Make `folder` this run's. An unfinished run with the same record is always kept.
-
-    With `reuse`, a run that other code has trained counts as another run.
-    """
-    if not is_vacant(folder):
-        found = _read_record(folder)[0]
-        differing = differences(found.flat(), record.flat())
-        if reuse:
-            differing += differences({"code": found.code}, {"code": record.code})
-        if differing and not replace:
-            heading = f"{folder} holds another run; choose another folder, or pass --replace:"
-            raise RunError(listing(heading, differing))
-        if differing or (replace and not reuse and (folder / WEIGHTS).exists()):
-            for name in (
-                WEIGHTS,
-                CHECKPOINT,
-                METRICS,
-                HISTORY,
-                SNAPSHOTS,
-                CLASS_LIST,
-                FINGERPRINTS,
-            ):
-                (folder / name).unlink(missing_ok=True)
-            shutil.rmtree(folder / EVALUATIONS, ignore_errors=True)
-        else:
-            record = dataclasses.replace(record, code=found.code)
-    header = {"format": FORMAT, "format_version": FORMAT_VERSION}
-    where = (
-        os.path.relpath(store.folder.resolve(), folder.resolve()) if store.folder else str(store)
-    )
-    write_json(
-        folder / RECORD,
-        header | {"store": where, "trained_in": str(folder.resolve())} | asdict(record),
-    )
-
-
-def _read_record(folder: Path) -> tuple[RunRecord, str, Path | None]:
-    """Also where its store is, and where the run itself was when it was trained."""
-    try:
-        content = json.loads((folder / RECORD).read_text(encoding="utf-8"))
-        if content.pop("format") != FORMAT:
-            raise KeyError("format")
-        if (version := content.pop("format_version")) not in (1, FORMAT_VERSION):
-            raise RunError(f"{folder}: has format version {version}; a newer longact reads it")
-        store, trained_in = content.pop("store"), content.pop("trained_in", None)
-        return RunRecord(**content), store, trained_in and Path(trained_in)
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        cause = f"not a run (no readable {RECORD})" if folder.exists() else "no such run"
-        raise RunError(f"{folder}: {cause}") from error

@@ -75,8 +75,8 @@ def own_features(
             changed.append(clip.id)
         elif stored and clip.id in wanted:
             # A run of format 1 read imported recordings whole, whatever their spans.
-            whole = replace(clip, start_seconds=0, stop_seconds=None)
-            selection.add(clip if run.identities else whole, stored)
+            uncut = replace(clip, start_seconds=0, stop_seconds=None)
+            selection.add(clip if run.identities else uncut, stored)
         elif clip.id in wanted:
             selection.lacking[clip.id] = ledger.failures.get(name, "not in the store")
     if changed:

@@ -6,10 +6,10 @@ from itertools import islice
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from heads.base import Head, Tensors
 from heads.draws import evaluation_draws
+from heads.feed import ClipInput
 from heads.recipe import Order
 
 BATCH_CLIPS = 8
@@ -17,12 +17,12 @@ BATCH_CLIPS = 8
 
 @torch.inference_mode()
 def score(
-    head: Head, clip_ids: Sequence[str], features: Iterable[Tensor], order: Order = "natural"
+    head: Head, clip_ids: Sequence[str], inputs: Iterable[ClipInput], order: Order = "natural"
 ) -> dict[str, NDArray[np.float64]]:
-    """Clips x classes for each output. `features` has each clip's, after `head.reduce`."""
+    """Clips x classes for each output. `inputs` are in the order of `clip_ids`."""
     head.eval()
     device = next(head.parameters()).device
-    features = iter(features)
+    features = (clip.features for clip in inputs)
     batches: list[Tensors] = []
     for first in range(0, len(clip_ids), BATCH_CLIPS):
         clips = torch.stack(list(islice(features, BATCH_CLIPS)))

@@ -3,46 +3,41 @@
 import functools
 import logging
 import math
-from collections import Counter
+import os
 from collections.abc import Mapping
 from dataclasses import asdict
-from dataclasses import replace as with_fields
-from os import PathLike
 from pathlib import Path
 
 import torch
 from safetensors.torch import save
 
-from heads import run as layout
+from heads import run_files as files
+from heads.base import Head
 from heads.code import code_version
-from heads.feed import MEMORY_GB, Feed, available
+from heads.feed import MEMORY_GB, Feed
+from heads.labelled_clips import load_labelled_clips
 from heads.loop import Progress, Trainer
 from heads.memory import explaining_no_memory, require_room_for
 from heads.recipe import Recipe
-from heads.registry import HEADS
-from heads.run import Run, RunRecord, claim
+from heads.registry import HEADS, register_head
+from heads.run import Run
 from heads.run_data import data_hash, oldest_fingerprints
-from heads.tasks import Task
-from stores.devices import choose_device
+from longact_runtime.devices import choose_device
 from stores.errors import SettingsError, require_within
-from stores.files import replacing, sole_writer, write_json
+from stores.files import PathName, replacing, sole_writer, write_json
 from stores.location import Where
-from stores.manifest import SPLITS, Manifest, read_manifest, write_manifest
-from stores.manifest.checks import check_labels, check_rare_classes
-from stores.manifest.splits import with_splits
-from stores.selection import Selection, select
-from stores.store import FeatureStore
+from stores.manifest import Manifest, write_manifest
 from stores.tables import write_table
 
 log = logging.getLogger("longact")
 
 
 def train(
-    source: str | PathLike[str] | Manifest,
+    source: PathName | Manifest,
     store: Where,
-    run: str | PathLike[str],
+    run: PathName,
     *,
-    head: str = "videograph",
+    head: str | type[Head] = "videograph",
     preset: str | None = None,
     settings: Mapping[str, object] | None = None,
     seed: int = 0,
@@ -53,74 +48,82 @@ def train(
     reuse: bool = False,
     progress: bool = True,
 ) -> Run:
-    """Train `head` into the folder `run`, resuming if the same call was interrupted.
+    """Train a head on stored features. If the same call was interrupted, it resumes.
 
-    A folder that holds another run is refused, unless `replace` is set. That also trains a
-    finished run again, unless `reuse` is set and the same code trained it.
+    Args:
+        source: A manifest, or a folder with a sub-folder of videos for each class.
+        store: The store that holds the clips' features.
+        run: The folder to write.
+        head: A head's name, or a subclass of `Head`.
+        preset: One of the head's named sets of settings, such as "paper".
+        settings: Settings of the head and its recipe, such as `{"epochs": 50}`.
+        seed: The seed of the weights and of the order of training.
+        device: "auto", "cpu", "cuda" or "cuda:N".
+        memory_gb: How much of the features to keep in memory. The rest is read in each epoch.
+        skip_missing: Leave out the clips that the store lacks, instead of refusing.
+        replace: Discard another run in `run`, or train a finished one again.
+        reuse: Keep a finished run even with `replace`, but only if the same code trained it.
+        progress: Show the classes and a progress bar.
     """
     require_within("seed", seed, 0, 2**32 - 1)
     require_within("memory_gb", memory_gb, 0, math.inf)
-    head, recipe = choose_recipe(head, preset, settings or {})
-    device = choose_device(device, torch)
-    manifest, features = match_features(source, store)
-    manifest = with_splits(manifest, recipe.split_seed)
-    task = Task.of(manifest)
-    # The split comes first, so that it does not depend on which videos failed.
-    usable = with_fields(manifest, entries=available(features, manifest.entries, skip_missing))
-    if skipped := len(manifest.entries) - len(usable.entries):
-        task = Task.of(usable)
+    name = head if isinstance(head, str) else register_head(head)
+    name, recipe = choose_recipe(name, preset, settings or {})
+    device = choose_device(device)
+    clips = load_labelled_clips(source, store, recipe.split_seed, skip_missing)
+    usable, features, shape = clips.usable, clips.features, clips.input_shape(recipe.segments)
     if progress:
-        log.info(_class_counts(usable))
+        log.info(clips.class_counts())
     if not usable.split("val"):
         log.warning(
             "Too few clips or groups to set any aside for validation: keeping the last epoch"
         )
 
-    make_head = functools.partial(HEADS[head], recipe, task, features.row_shape)
+    make_head = functools.partial(HEADS[name], recipe, clips.task, shape)
     require_room_for(make_head, device)
     torch.manual_seed(seed)
     with explaining_no_memory("this head", "lower its sizes"):
         model = make_head().to(device)
-    feed = Feed(features, model.reduce, memory_gb)
+    feed = Feed(features, shape[0], model.reduce, memory_gb)
     trainer = Trainer(model, feed, usable.split("train"), usable.split("val"), seed)
     # Before the folder is touched: a mistake found here must not cost an earlier run.
+    model.reduce(torch.zeros(shape))
     trainer.prepare()
+
+    folder, location = Path(run), features.store.location
     prints = oldest_fingerprints(features, usable.entries)
-    record = RunRecord(
-        head=head,
+    record = files.RunRecord(
+        store=os.path.relpath(location.folder.resolve(), folder.resolve())
+        if location.folder
+        else str(location),
+        trained_in=str(folder.resolve()),
+        head=name,
         seed=seed,
         settings=asdict(recipe),
-        task=asdict(task),
-        spec=features.store.spec.as_dict(),
-        row_shape=list(features.row_shape),
-        data_sha256=data_hash(usable.entries, prints, manifest.classes),
-        skipped_clips=skipped,
-        code=code_version(HEADS[head]),
+        task=clips.task.as_dict(),
+        spec=features.store.spec,
+        row_shape=list(shape),
+        data_sha256=data_hash(usable.entries, prints, usable.classes),
+        skipped_clips=clips.skipped,
+        code=code_version(HEADS[name]),
     )
-    folder = Path(run)
     with sole_writer(folder):
-        claim(folder, record, features.store.location, replace, reuse)
-        write_manifest(manifest, folder / layout.CLIPS, replace=True)
+        files.claim_folder(
+            folder,
+            record,
+            replace_other=replace,
+            retrain=replace and not reuse,
+            # A class from a notebook changes with every edit, under the same name and settings.
+            compare_code=reuse or not isinstance(head, str),
+        )
+        write_manifest(clips.manifest, folder / files.CLIPS, replace=True)
         identities = {id_: stored.identities[-1] for id_, stored in features.stored.items()}
-        write_json(folder / layout.FINGERPRINTS, identities)
-        if (folder / layout.WEIGHTS).exists():
+        write_json(folder / files.FINGERPRINTS, identities)
+        if (folder / files.WEIGHTS).exists():
             log.info("%s is already trained with these settings", folder)
         else:
-            _finish(folder, trainer.fit(folder / layout.CHECKPOINT, progress), skipped)
+            _save_results(folder, trainer.fit(folder / files.CHECKPOINT, progress), clips.skipped)
     return Run(folder)
-
-
-def match_features(
-    source: str | PathLike[str] | Manifest, store: Where
-) -> tuple[Manifest, Selection]:
-    """The manifest with its videos' hashes, checked for copies and slips; and its features."""
-    manifest = source if isinstance(source, Manifest) else read_manifest(source)
-    check_rare_classes(manifest)
-    clips = [entry.clip for entry in manifest.entries]
-    features = select(FeatureStore(store), clips, manifest.source.parent)
-    manifest = manifest.with_hashes(features.contents)
-    check_labels(manifest)
-    return manifest, features
 
 
 def choose_recipe(
@@ -135,29 +138,14 @@ def choose_recipe(
     return head, HEADS[head].Settings.parse({**chosen, **settings})
 
 
-def _class_counts(manifest: Manifest) -> str:
-    """A table in which a mistyped class, or folders that are not classes, stand out."""
-    counts = Counter((named, e.split) for e in manifest.entries for named in e.classes)
-    rows = [
-        (name if kind == "label" else f"{kind} {name}", [counts[(kind, name), s] for s in SPLITS])
-        for kind, name in sorted({named for named, _ in counts})
-    ]
-    rows.append(("all clips", [len(manifest.split(split)) for split in SPLITS]))
-    width = max(len(name) for name, _ in rows)
-    return "\n".join(
-        f"{name:{width}}" + "".join(f"{cell:>7}" for cell in cells)
-        for name, cells in [("class", SPLITS), *rows]
-    )
-
-
-def _finish(folder: Path, progress: Progress, skipped: int) -> None:
+def _save_results(folder: Path, progress: Progress, skipped: int) -> None:
     history = progress.history
-    write_table(folder / layout.HISTORY, list(history[0]), (row.values() for row in history))
+    write_table(folder / files.HISTORY, list(history[0]), (row.values() for row in history))
     left_out = {"skipped_clips": skipped} if skipped else {}
-    write_json(folder / layout.METRICS, {"split": "val", **progress.best_metrics, **left_out})
-    files = {layout.SNAPSHOTS: progress.snapshots, layout.WEIGHTS: progress.best_weights}
-    for name, tensors in files.items():
+    write_json(folder / files.METRICS, {"split": "val", **progress.best_metrics, **left_out})
+    tensor_files = {files.SNAPSHOTS: progress.snapshots, files.WEIGHTS: progress.best_weights}
+    for name, tensors in tensor_files.items():
         if tensors:
             with replacing(folder / name) as partial:
                 partial.write_bytes(save(tensors))
-    (folder / layout.CHECKPOINT).unlink(missing_ok=True)
+    (folder / files.CHECKPOINT).unlink(missing_ok=True)

@@ -5,33 +5,31 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from os import PathLike
 from pathlib import Path
-from threading import Lock
 from typing import Any, TypeVar
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
-from tqdm import tqdm
 
-from extract.bursts import ClipFailure, Result
+from extract.bursts import ClipFailure, ClipFeatures, Result
 from extract.decoding.faults import FaultWatch
 from extract.decoding.timeline import duration_of
 from extract.embedding import Embedder
-from extract.engine import embed_clips
 from extract.lengths import count_rows, from_frame_times
 from extract.settings import FeatureSettings, parse_region
-from heads.feed import fit_length
+from extract.slices import embed_whole_clips
+from heads.base import Head
+from heads.feed import read_input
 from heads.run import Run
 from heads.scoring import score
-from heads.tasks import Task
 from stores.clips import Clip
-from stores.errors import RunError, SettingsError, VideoError, differences, listing
+from stores.errors import RunError, SettingsError, VideoError, listing
+from stores.files import PathName, as_paths
 from stores.fingerprints import video_files
 from stores.manifest import clips_at
 from stores.manifest.table import video_cell
+from stores.progress import progress_bar
+from stores.records import require_same
 from stores.regions import Region
 from stores.tables import as_csv
 
@@ -44,7 +42,14 @@ log = logging.getLogger("longact")
 
 @dataclass(frozen=True)
 class Prediction:
-    """For a verb-noun run, `label` and `scores` are of actions, and `parts` has the rest."""
+    """What a run makes of one clip.
+
+    Attributes:
+        clip: The video and span.
+        label: The class, or a list of them for a multi-label run. For verbs and nouns, the action.
+        scores: Each class's probability.
+        parts: For verbs and nouns, the `label` and `scores` of each, under "verb" and "noun".
+    """
 
     clip: Clip
     label: str | list[str]
@@ -65,24 +70,26 @@ class Prediction:
 
 @dataclass(frozen=True)
 class Predictions:
+    """What `predict` gives.
+
+    Attributes:
+        made: A prediction for each clip that could be read, in the order given.
+        failures: For each of the others, its video and the cause.
+    """
+
     made: list[Prediction]
     failures: list[str]
 
     def as_csv(self) -> str:
         columns = ["video", "start", "stop", "label", *(f"score:{c}" for c in self.made[0].scores)]
-        has_regions = any(p.clip.region for p in self.made)
-        rows = (
-            [
-                video_cell(p.clip.video),
-                p.clip.start_seconds,
-                p.clip.stop_seconds,
-                "|".join(p.labels),
-            ]
-            + [round(value, 6) for value in p.scores.values()]
-            + [str(p.clip.region or "")] * has_regions
-            for p in self.made
-        )
-        return as_csv(columns + ["region"] * has_regions, rows)
+        has_regions = any(prediction.clip.region for prediction in self.made)
+        rows = []
+        for prediction in self.made:
+            clip, scores = prediction.clip, prediction.scores.values()
+            row: list[object] = [video_cell(clip.video), clip.start_seconds, clip.stop_seconds]
+            row += ["|".join(prediction.labels), *(round(score, 6) for score in scores)]
+            rows.append([*row, str(clip.region or "")] if has_regions else row)
+        return as_csv([*columns, "region"] if has_regions else columns, rows)
 
     def as_text(self) -> str:
         width = max(len(p.clip.id) for p in self.made)
@@ -94,84 +101,101 @@ class Predictions:
 
 
 def predict(
-    run: str | PathLike[str],
-    inputs: Iterable[str | PathLike[str]],
+    run: PathName,
+    inputs: PathName | Iterable[PathName],
     *,
     window: float | None = None,
     step: float | None = None,
     region: str | Sequence[float] | None = None,
-    weights: Path | None = None,
+    weights: PathName | None = None,
     device: str = "auto",
     progress: bool = False,
 ) -> Predictions:
-    """`inputs` are videos, folders or manifests. `window` and `step` are in seconds.
+    """Label new videos. A bad video is listed in the result, and the others are finished.
 
-    `region` takes the place of the one that the run was trained on.
+    Args:
+        run: The folder of a finished run.
+        inputs: Videos, folders of videos or manifests.
+        window: Label each clip in sliding windows of this many seconds.
+        step: The seconds between windows. By default, half a window.
+        region: The part of the picture to use, instead of the one that the run was trained on.
+        weights: The backbone's weights, or a folder that holds them, if they are not found.
+        device: "auto", "cpu", "cuda" or "cuda:N".
+        progress: Show a progress bar.
     """
     if window is not None and step is None:
         step = window / 2
     if step is not None and not (window and SHORTEST_STEP_SECONDS <= step <= window < math.inf):
         raise SettingsError(f"step needs a window, and lies between {SHORTEST_STEP_SECONDS} and it")
     opened = Run(run)
-    clips = list(dict.fromkeys(clip for path in inputs for clip in clips_at(Path(path))))
-    embedder = _rebuild_stage_one(opened, weights, device)
+    clips = list(dict.fromkeys(clip for path in as_paths(inputs) for clip in clips_at(path)))
+    embedder = _rebuild_stage_one(opened, None if weights is None else Path(weights), device)
     clips = _with_regions(opened, clips, parse_region(region))
     head = opened.load_head(str(embedder.device))
-    failures: dict[Clip, str] = {}
+    failures: list[str] = []
 
-    def sift(clips: Sequence[Clip], outcomes: Iterable[T | VideoError]) -> dict[Clip, T]:
+    def without_failures(
+        clips: Sequence[Clip], outcomes: Iterable[T | VideoError]
+    ) -> dict[Clip, T]:
         found = dict(zip(clips, outcomes, strict=True))
-        failures.update({c: c.blame(o) for c, o in found.items() if isinstance(o, VideoError)})
+        failures.extend(c.failure_message(o) for c, o in found.items() if isinstance(o, VideoError))
         return {c: o for c, o in found.items() if not isinstance(o, VideoError)}
 
-    clips = list(sift(clips, (video_files(clip.video) for clip in clips)))
+    clips = list(without_failures(clips, (video_files(clip.video) for clip in clips)))
     if window and step:
-        slid = sift(clips, from_frame_times(clips, partial(_windows, window, step)).values())
-        clips = [clip for windows in slid.values() for clip in windows]
-    rows = sift(clips, count_rows(opened.spec, clips))
-    arrived: dict[Clip, dict[int, Tensor]] = {clip: {} for clip in rows}
+        windows = from_frame_times(clips, partial(_windows, window, step)).values()
+        clips = [clip for own in without_failures(clips, windows).values() for clip in own]
+    slice_counts = without_failures(clips, count_rows(opened.spec, clips))
     made: dict[Clip, Prediction] = {}
-    lost: dict[Clip, float] = {}
-    faults = FaultWatch(rows)
-    bar, lock = tqdm(total=len(rows), unit="clip", disable=not progress or len(rows) < 2), Lock()
+    losses: list[str] = []
+    faults = FaultWatch(slice_counts)
 
     def deliver(result: Result) -> None:
-        clip = replace(result.clip, part=0, parts=1)
-        with lock:
-            if isinstance(result, ClipFailure):
-                failures[clip] = clip.blame(result.cause)
-                faults.see(clip, result.cause)
-                return
-            is_gap = np.isnan(result.features[:, 0, 0, 0])
-            reduced = head.reduce(torch.from_numpy(result.features))
-            arrived[clip][result.clip.part] = reduced[torch.from_numpy(~is_gap)]
-            lost[clip] = max(lost.get(clip, 0), result.footage.lost_seconds)
-            if len(arrived[clip]) == rows[clip]:
-                whole = torch.cat([part for _, part in sorted(arrived.pop(clip).items())])
-                scores = score(head, [clip.id], [fit_length(whole, opened.spec.segments)])
-                made[clip] = _prediction(opened.task, clip, {o: s[0] for o, s in scores.items()})
-                bar.update()
+        bar.update()
+        if isinstance(result, ClipFailure):
+            failures.append(result.clip.failure_message(result.cause))
+            faults.see(result.clip, result.cause)
+            return
+        made[result.clip] = _predict_clip(head, opened.input_length, result)
+        if seconds := result.footage.lost_seconds:
+            losses.append(result.clip.failure_message(f"{seconds:g} s lost"))
 
-    with bar:
-        embed_clips(
-            [replace(c, part=p, parts=n) for c, n in rows.items() for p in range(n)],
-            embedder,
-            deliver,
-        )
-    if losses := [clip.blame(f"{lost[clip]:g} s lost") for clip in made if lost[clip]]:
-        log.warning(
-            listing("These clips are damaged in part; their labels rest on the rest:", losses)
-        )
-    return Predictions([made[clip] for clip in clips if clip in made], list(failures.values()))
+    with progress_bar(len(slice_counts), "clip", progress and len(slice_counts) > 1) as bar:
+        embed_whole_clips(slice_counts, embedder, deliver)
+    if losses:
+        log.warning(listing("These clips are damaged in part, and labelled by the rest:", losses))
+    return Predictions([made[clip] for clip in clips if clip in made], failures)
+
+
+@dataclass(frozen=True)
+class _FreshFeatures:
+    """A `FeatureSource` of one clip that has just been embedded."""
+
+    result: ClipFeatures
+
+    def features(self, clip_id: str) -> NDArray[np.float16]:
+        return self.result.features
+
+    def times(self, clip_id: str) -> NDArray[np.float64]:
+        return self.result.times
+
+
+def _predict_clip(head: Head, length: int, result: ClipFeatures) -> Prediction:
+    clip, task = result.clip, head.task
+    scores = score(
+        head, [clip.id], [read_input(_FreshFeatures(result), clip.id, length, head.reduce)]
+    )
+    answers = {output: task.answer(output, values[0]) for output, values in scores.items()}
+    main = answers.pop(task.outputs[-1])
+    return Prediction(clip, *main, {output: found._asdict() for output, found in answers.items()})
 
 
 def _rebuild_stage_one(run: Run, weights: Path | None, device: str) -> Embedder:
     if run.spec.is_imported:
         raise RunError(f"{run.folder}: was trained on imported features, which longact cannot make")
     backbone, spec = FeatureSettings.like(run.spec, weights).load()
-    if differing := differences(run.spec.as_dict(), spec.as_dict()):
-        heading = f"{run.folder} was trained on other features; name its weights with --weights:"
-        raise RunError(listing(heading, differing))
+    heading = f"{run.folder} was trained on other features; name its weights with --weights:"
+    require_same(run.spec.as_dict(), spec.as_dict(), heading, RunError)
     return Embedder(backbone, spec, device)
 
 
@@ -189,7 +213,7 @@ def _with_regions(run: Run, clips: list[Clip], given: Region | None) -> list[Cli
 
 
 def _windows(window: float, step: float, clip: Clip, times: NDArray[np.float64]) -> list[Clip]:
-    """The last one ends where the clip does."""
+    """The sliding windows over a clip. The last one ends where the clip does."""
     end = min(clip.stop_seconds or math.inf, duration_of(times))
     last = max(clip.start_seconds, end - window)
     starts = dict.fromkeys(
@@ -199,15 +223,3 @@ def _windows(window: float, step: float, clip: Clip, times: NDArray[np.float64])
         replace(clip, start_seconds=s, stop_seconds=round(min(s + window, end), 3)) for s in starts
     ]
     return [replace(span, id=clip.id + span.span) for span in spans]
-
-
-def _prediction(task: Task, clip: Clip, scores: dict[str, NDArray[np.float64]]) -> Prediction:
-    found: dict[str, Any] = {}
-    for output, values in scores.items():
-        chosen = task.decide(output, values)
-        found[output] = {
-            "label": chosen if task.is_multi_label else chosen[0],
-            "scores": dict(zip(task.classes[output], values.tolist(), strict=True)),
-        }
-    main = found.pop("action" if task.kind == "verb-noun" else "label")
-    return Prediction(clip, main["label"], main["scores"], found)

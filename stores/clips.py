@@ -23,9 +23,6 @@ class Clip:
     stop_seconds: float | None = None
     fps: float | None = None  # of a series of pictures, which cannot state its own
     region: Region | None = None  # None leaves it to the spec
-    # At a fixed stride, a clip is extracted a row at a time.
-    part: int = 0
-    parts: int = 1
 
     @property
     def span(self) -> str:
@@ -40,7 +37,7 @@ class Clip:
         """The span and the region as text: all that tells two clips of one video apart."""
         return f"{self.span}[{self.region}]" if self.region else self.span
 
-    def blame(self, cause: object) -> str:
+    def failure_message(self, cause: object) -> str:
         return f"{self.video}{self.extent}: {cause}"
 
 

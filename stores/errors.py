@@ -1,6 +1,6 @@
 """Errors that a user can act on. The command line prints them without a traceback."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 MOST_LISTED = 20
 
@@ -58,12 +58,3 @@ def listing(heading: str, items: Sequence[str]) -> str:
     if len(items) > MOST_LISTED:
         lines.append(f"  and {len(items) - MOST_LISTED} more")
     return "\n".join(lines)
-
-
-def differences(found: Mapping[str, object], wanted: Mapping[str, object]) -> list[str]:
-    """A line for each field in which two records of settings disagree."""
-    return [
-        f"{field}: {found.get(field)} there, {wanted.get(field)} here"
-        for field in {**found, **wanted}
-        if found.get(field) != wanted.get(field)
-    ]

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,7 +12,14 @@ from filelock import FileLock, Timeout
 
 from stores.errors import LongactError
 
+PathName = str | os.PathLike[str]
+
 SIGNATURE_WITHIN_BYTES = 4096
+
+
+def as_paths(given: PathName | Iterable[PathName]) -> list[Path]:
+    """One path counts as a list of one."""
+    return [Path(given)] if isinstance(given, str | os.PathLike) else list(map(Path, given))
 
 
 @contextmanager

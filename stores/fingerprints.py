@@ -7,12 +7,11 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tqdm import tqdm
-
 from stores.clips import Clip
 from stores.errors import VideoError
 from stores.frame_folders import numbered_frames
 from stores.hash_cache import Stamped, load_hashes, save_hashes, stamp_of
+from stores.progress import progress_bar
 
 BLOCK_BYTES = 1 << 20
 # Enough to keep a fast disk busy. More would make a spinning one seek back and forth.
@@ -47,7 +46,7 @@ def content_hashes(paths: Sequence[Path]) -> dict[Path, str | VideoError]:
     cached = load_hashes(paths)
     found: dict[Path, str | VideoError] = {}
     waiting, stop = iter(paths), threading.Event()
-    bar = tqdm(total=len(paths), desc="Hashing", unit="file", delay=QUIET_SECONDS, leave=False)
+    bar = progress_bar(len(paths), "file", desc="Hashing", delay=QUIET_SECONDS, leave=False)
 
     def take_paths() -> None:
         fresh: dict[Path, Stamped] = {}

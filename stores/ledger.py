@@ -8,7 +8,8 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 from stores.clips import Clip, Footage
-from stores.errors import VideoError
+from stores.errors import StoreError, VideoError
+from stores.records import read_record
 from stores.sampled_fingerprints import covers_whole, is_sampled, sampled_fingerprints
 
 # In the order of the fields of `Row`.
@@ -44,7 +45,8 @@ class Details:
         fields = json.loads(text or "{}")
         footage = None
         if found := fields.get("footage"):
-            footage = Footage(**found | {"gaps": tuple(found["gaps"])})
+            found |= {"gaps": tuple(found["gaps"])}
+            footage = read_record(Footage, found, "a row of the store", StoreError)
         return cls(tuple(map(Identity._make, fields.get("former", ()))), footage)
 
     def as_text(self) -> str:

@@ -6,14 +6,14 @@ import uuid
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
-from os import PathLike, fspath
+from os import fspath
 from pathlib import Path
 from typing import Any
 
 import fsspec
 
 from stores.errors import LongactError, StoreError
-from stores.files import is_vacant, sole_writer
+from stores.files import PathName, is_vacant, sole_writer
 
 LEASE_BEAT_SECONDS = 2.0
 LEASE_BEATS_MISSED = 5
@@ -110,4 +110,4 @@ class Location:
             filesystem.rm_file(path)
 
 
-Where = str | PathLike[str] | Location
+Where = PathName | Location

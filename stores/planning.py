@@ -14,22 +14,26 @@ CountRows = Callable[[Sequence[Clip]], Sequence[int | VideoError]]
 
 @dataclass(frozen=True, slots=True)
 class Slot:
-    """A row that awaits a clip, or one part of a long clip."""
+    """A row that waits for a clip's features. A long clip has one for each of its parts."""
 
+    clip: Clip
     row: int
     fingerprint: str
+    part: int
+    parts: int
 
 
 @dataclass
 class Plan:
-    todo: dict[Clip, Slot] = field(default_factory=dict)
+    todo: list[Slot] = field(default_factory=list)
     up_to_date: int = 0
     unreadable: dict[str, str] = field(default_factory=dict)
+    """By clip id, the video and why it cannot be read."""
     replaced_rows: int = 0
     copies: dict[Clip, StoredClip] = field(default_factory=dict)
-    """Those of `todo` whose content the store holds already, for another clip."""
+    """The clips in `todo` whose content the store holds already, under another id."""
     rows: dict[int, Row] = field(default_factory=dict)
-    """The ledger to come, without its free rows."""
+    """The new ledger by row number, without its free rows."""
 
 
 def make_plan(
@@ -39,53 +43,46 @@ def make_plan(
     redo: Container[Clip] = (),
 ) -> Plan:
     """`found` has each clip's fingerprint. Finished clips that it does not name are left alone."""
-    readable = {clip: f for clip, f in found.items() if isinstance(f, str)}
+    prints = {clip: f for clip, f in found.items() if isinstance(f, str)}
     errors = {clip: error for clip, error in found.items() if isinstance(error, VideoError)}
-    matches = ledger.matches(list(readable), readable.values())
-    # Finished features outlive a video that is only out of reach.
+    matches = ledger.matches(list(prints), prints.values())
+    # The features of a video that is only out of reach are kept for it.
     owned = _assign_owners(matches, reserved={clip.id for clip in errors})
-    # A copy of a clip that is done again must not hand it the old features.
-    redone = {readable[clip] for clip in readable if clip in redo}
-    to_count = [clip for clip, f in readable.items() if not matches[clip] or f in redone]
-    parts = {clip: len(matches[clip][0].rows) for clip in readable if matches[clip]}
-    for clip, count in zip(to_count, count_rows(to_count), strict=True):
+    # A clip is redone together with its copies, or it would get its old features back from them.
+    redone_prints = {prints[clip] for clip in prints if clip in redo}
+    redone = {clip for clip in prints if prints[clip] in redone_prints}
+
+    to_extract: dict[Clip, int] = {}
+    needed = [clip for clip in prints if clip in redone or not matches[clip]]
+    for clip, count in zip(needed, count_rows(needed), strict=True):
         if isinstance(count, VideoError):
             errors[clip] = count
         else:
-            parts[clip] = count
-    to_extract = {clip for clip in to_count if clip not in errors}
+            to_extract[clip] = count
+    plan = Plan(
+        up_to_date=len(found) - len(errors) - len(to_extract),
+        unreadable={clip.id: clip.failure_message(error) for clip, error in errors.items()},
+        rows=_kept_rows(ledger, prints, owned, to_extract),
+    )
+    plan.copies = {
+        clip: stored[0]
+        for clip, stored in matches.items()
+        if stored and not (clip in owned or clip in to_extract or clip in errors)
+    }
 
-    plan = Plan(unreadable={clip.id: clip.blame(error) for clip, error in errors.items()})
-    plan.up_to_date = len(found) - len(errors) - len(to_extract)
-    listed, taken = {clip.id for clip in readable}, set(owned.values())
-    for stored in ledger.clips.values():
-        if stored not in taken and stored.id not in listed:
-            plan.rows |= {row: ledger.rows[row] for row in stored.rows}
-    wanted: dict[Clip, Row] = {}
-    repaired = _unfinished_in_format_1(ledger, to_extract)
-    for clip, fingerprint in readable.items():
-        details = _renamed(owned[clip], clip.id, fingerprint) if clip in owned else [""]
-        if clip in owned and clip not in to_extract:
-            for part, number in enumerate(rows := owned[clip].rows):
-                row_print = with_part(fingerprint, part, len(rows))
-                plan.rows[number] = Row(clip.id, row_print, details[part], done=True)
-        elif clip not in errors:
-            if fingerprint in redone and not covers_whole(clip.video):
-                details = [""]  # a sampled hash cannot vouch that the video is still the same
-            elif clip in repaired:
-                details = [Details((repaired[clip],)).as_text()]
-            for part in range(parts[clip]):
-                of_part = replace(clip, part=part, parts=parts[clip])
-                wanted[of_part] = Row(
-                    clip.id, with_part(fingerprint, part, parts[clip]), details[0]
-                )
-                if clip not in to_extract:
-                    plan.copies[of_part] = matches[clip][0]
+    former = _former_identities(ledger, to_extract, owned)
+    wanted: list[tuple[Clip, Row]] = []
+    for clip, fingerprint in prints.items():
+        parts = len(plan.copies[clip].rows) if clip in plan.copies else to_extract.get(clip, 0)
+        details = Details(former[clip]).as_text() if clip in former else ""
+        wanted += [
+            (clip, Row(clip.id, with_part(fingerprint, part, parts), details))
+            for part in range(parts)
+        ]
     finished = {row.id for row in plan.rows.values()}
-    for clip in errors:
-        if clip.id not in finished:
-            wanted[clip] = Row(clip.id, error=plan.unreadable[clip.id])
-    _place(plan, ledger, wanted, restart={c.id for c, f in readable.items() if f in redone})
+    failed = (clip for clip in errors if clip.id not in finished)
+    wanted += [(clip, Row(clip.id, error=plan.unreadable[clip.id])) for clip in failed]
+    _number_rows(plan, ledger, wanted, redone)
     plan.replaced_rows = sum(
         not plan.rows.get(row, Row()).done for clip in ledger.clips.values() for row in clip.rows
     )
@@ -106,37 +103,70 @@ def _assign_owners(
     return owned
 
 
-def _unfinished_in_format_1(ledger: Ledger, clips: Iterable[Clip]) -> dict[Clip, Identity]:
-    """What these clips were known as, in rows that `verify` has found damaged, say."""
+def _kept_rows(
+    ledger: Ledger,
+    prints: Mapping[Clip, str],
+    owned: Mapping[Clip, StoredClip],
+    to_extract: Container[Clip],
+) -> dict[int, Row]:
+    """The finished rows that stay: those of unlisted clips, and of listed ones, renamed."""
+    listed, taken = {clip.id for clip in prints}, set(owned.values())
+    unlisted = (s for s in ledger.clips.values() if s not in taken and s.id not in listed)
+    kept = {number: ledger.rows[number] for stored in unlisted for number in stored.rows}
+    for clip, stored in owned.items():
+        if clip in to_extract:
+            continue
+        now = Identity(clip.id, prints[clip])
+        for part, number in enumerate(stored.rows):
+            kept[number] = ledger.rows[number]
+            if now != (stored.id, stored.fingerprint):
+                # Runs and users' programs may still ask for it by what it was called before.
+                former = tuple(old for old in dict.fromkeys(stored.identities) if old != now)
+                details = replace(stored.details[part], former=former).as_text()
+                fingerprint = with_part(now.fingerprint, part, len(stored.rows))
+                kept[number] = Row(now.id, fingerprint, details, done=True)
+    return kept
+
+
+def _former_identities(
+    ledger: Ledger, to_extract: Iterable[Clip], owned: Mapping[Clip, StoredClip]
+) -> dict[Clip, tuple[Identity, ...]]:
+    """What clips that are extracted again were known as, so that their runs stay valid."""
+    # A clip whose rows of format 1 were found damaged is being repaired.
     rows = (Identity(r.id, split_part(r.fingerprint)[0]) for r in ledger.rows if not r.done)
-    known = {identity.id: identity for identity in rows if is_sampled(identity.fingerprint)}
-    sampled = sampled_fingerprints([clip for clip in clips if clip.id in known])
-    return {c: known[c.id] for c, found in sampled.items() if found == known[c.id].fingerprint}
+    damaged = {identity.id: identity for identity in rows if is_sampled(identity.fingerprint)}
+    sampled = sampled_fingerprints([clip for clip in to_extract if clip.id in damaged])
+    former: dict[Clip, tuple[Identity, ...]] = {
+        clip: (damaged[clip.id],)
+        for clip in sampled
+        if sampled[clip] == damaged[clip.id].fingerprint
+    }
+    # A user may redo a clip just because a sampled hash missed a change, so that hash is dropped.
+    for clip in filter(owned.__contains__, to_extract):
+        known = dict.fromkeys(owned[clip].identities)
+        is_certain = covers_whole(clip.video)
+        former[clip] = tuple(old for old in known if is_certain or not is_sampled(old.fingerprint))
+    return former
 
 
-def _renamed(stored: StoredClip, clip_id: str, fingerprint: str) -> list[str]:
-    """Its rows' details under a new id or fingerprint. Runs may still use the old ones."""
-    if (stored.id, stored.fingerprint) == (clip_id, fingerprint):
-        return stored.details_texts
-    former = dict.fromkeys(stored.identities)
-    former.pop(Identity(clip_id, fingerprint), None)
-    return [replace(details, former=tuple(former)).as_text() for details in stored.details]
-
-
-def _place(plan: Plan, ledger: Ledger, wanted: Mapping[Clip, Row], restart: Container[str]) -> None:
-    """Give each wanted row a number: the one that an interrupted job gave it, or a free one."""
-    numbers = {
+def _number_rows(
+    plan: Plan, ledger: Ledger, wanted: Sequence[tuple[Clip, Row]], redone: Container[Clip]
+) -> None:
+    """Add each wanted row to the plan, where an interrupted job put it or else in a free row."""
+    unused = {
         (row.id, row.fingerprint): number
         for number, row in enumerate(ledger.rows)
         if number not in plan.rows
     }
-    resumed = {c: numbers[key] for c, r in wanted.items() if (key := r[:2]) in numbers}
-    taken = {*plan.rows, *resumed.values()}
+    earlier = [unused.get((row.id, row.fingerprint)) for _, row in wanted]
+    taken = {*plan.rows, *earlier}
     free = (number for number in itertools.count() if number not in taken)
-    for clip, row in wanted.items():
-        number = resumed[clip] if clip in resumed else next(free)
-        if clip in resumed and clip.id not in restart and not row.error:
+    for (clip, row), number in zip(wanted, earlier, strict=True):
+        if number is None:
+            number = next(free)
+        elif clip not in redone and not row.error:  # that job may have finished it
             row = ledger.rows[number]._replace(error="")
         plan.rows[number] = row
         if not row.done and not row.error:
-            plan.todo[clip] = Slot(number, row.fingerprint)
+            _, part, parts = split_part(row.fingerprint)
+            plan.todo.append(Slot(clip, number, row.fingerprint, part, parts))

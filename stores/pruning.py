@@ -1,12 +1,12 @@
 """Deleting the features that no manifest uses any more."""
 
 from collections.abc import Iterable, Sequence
-from os import PathLike
 from pathlib import Path
 
 from stores.clips import Clip
 from stores.creation import writer_of
 from stores.errors import StoreError, VideoError, listing
+from stores.files import PathName, as_paths
 from stores.fingerprints import video_files
 from stores.location import Where
 from stores.manifest import read_clips
@@ -15,13 +15,16 @@ from stores.store import FeatureStore
 
 
 def prune(
-    sources: Iterable[str | PathLike[str]], store: Where, *, dry_run: bool = False
+    sources: PathName | Iterable[PathName], store: Where, *, dry_run: bool = False
 ) -> list[str]:
-    """Keep the clips that `sources` list, and give the ids of those removed.
+    """Remove the clips that no manifest lists, and give their ids.
 
-    `sources` are manifests or folders. With `dry_run`, nothing is removed.
+    Args:
+        sources: Every manifest or folder whose clips are to be kept.
+        store: The store to remove the others from.
+        dry_run: Only give the ids, and remove nothing.
     """
-    listed = {Path(source): read_clips(source) for source in sources}
+    listed = {source: read_clips(source) for source in as_paths(sources)}
     location = FeatureStore(store).location
     with location.sole_writer():
         opened = FeatureStore(location)

@@ -5,7 +5,6 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,21 +17,9 @@ from stores.store import FeatureStore
 CHANGED = "its video, span or region has changed since extraction"
 
 
-class FeatureSource(Protocol):
-    """What stage two reads."""
-
-    @property
-    def row_shape(self) -> tuple[int, ...]: ...
-
-    def features(self, clip_id: str) -> NDArray[np.float16]: ...
-
-
 @dataclass
 class Selection:
-    """The features of some clips under the clips' own ids, whatever the store calls them.
-
-    The gaps that damage left are passed over.
-    """
+    """The features of some clips under the clips' own ids, whatever the store calls them."""
 
     store: FeatureStore
     stored: dict[str, StoredClip] = field(default_factory=dict)
@@ -40,11 +27,7 @@ class Selection:
     """The clips without features, and why."""
     contents: dict[str, str] = field(default_factory=dict)
     """The hash of each stored clip's video."""
-    _positions: dict[str, NDArray[np.intp]] = field(default_factory=dict)
-
-    @property
-    def row_shape(self) -> tuple[int, ...]:
-        return self.store.row_shape
+    _positions: dict[str, slice] = field(default_factory=dict)
 
     def features(self, clip_id: str) -> NDArray[np.float16]:
         features = self.store.features_of(self.stored[clip_id])
@@ -56,17 +39,12 @@ class Selection:
     def add(self, clip: Clip, stored: StoredClip, fingerprint: str | None = None) -> None:
         """A span of an imported recording is cut out of it by its times."""
         content, stored_extent = split_fingerprint(fingerprint or stored.fingerprint)
-        is_cut = bool(clip.span and not stored_extent)
-        if is_cut or stored.gaps:
-            times = self.store.times_of(stored)
-            wanted = np.arange(len(times))[
-                _positions_within(times, clip) if is_cut else slice(None)
-            ]
-            if not len(positions := np.setdiff1d(wanted, stored.gaps)):
-                where = "in a gap of" if len(wanted) else "outside"
+        if clip.span and not stored_extent:
+            cut = self._positions[clip.id] = _positions_within(self.store.times_of(stored), clip)
+            if not set(range(cut.start, cut.stop)) - set(stored.gaps):
+                where = "in a gap of" if cut.stop else "outside"
                 self.lacking[clip.id] = f"the span {clip.span[1:]} s lies {where} '{stored.id}'"
                 return
-            self._positions[clip.id] = positions
         self.stored[clip.id], self.contents[clip.id] = stored, content
 
 
@@ -128,7 +106,7 @@ def _positions_within(times: NDArray[np.float64], clip: Clip) -> slice:
     """A span between two positions gets the earlier one, as a span between two frames does."""
     end = 2 * times[-1] - times[-2] if len(times) > 1 else times[-1] + ROUNDING_SECONDS
     if clip.start_seconds >= end or (clip.stop_seconds or 0) > end + STOP_OVERSHOOT_SECONDS:
-        return slice(0)
+        return slice(0, 0)
     edges = [clip.start_seconds, clip.stop_seconds or math.inf]
     first, last = np.searchsorted(times + ROUNDING_SECONDS, edges).tolist()
     return slice(first, last) if first < last else slice(max(0, first - 1), max(1, first))

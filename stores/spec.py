@@ -1,8 +1,7 @@
 """All that decides a feature's value."""
 
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from stores.regions import Region
 
@@ -40,6 +39,12 @@ class FeatureSpec:
     pixel_version: int = PIXEL_VERSION
     source: str = ""  # what made imported features: the user's name for it, or a hash of them
 
+    def __post_init__(self) -> None:
+        """JSON gives lists where a spec has tuples."""
+        object.__setattr__(self, "mean", tuple(self.mean))
+        object.__setattr__(self, "std", tuple(self.std))
+        object.__setattr__(self, "region", self.region and Region(*self.region))
+
     @property
     def varies_in_length(self) -> bool:
         return self.stride is not None
@@ -51,11 +56,12 @@ class FeatureSpec:
     def as_dict(self) -> dict[str, Any]:
         return asdict(self)
 
-    @classmethod
-    def from_dict(cls, fields: Mapping[str, Any]) -> Self:
-        tuples = {name: tuple(fields[name]) for name in ("mean", "std")}
-        region = Region(*fields["region"]) if fields.get("region") else None
-        return cls(**{**fields, **tuples, "region": region})
+    def value_fields(self) -> dict[str, Any]:
+        """All but the length of a row at a fixed stride, which changes no feature."""
+        fields = self.as_dict()
+        if self.varies_in_length:
+            del fields["segments"]
+        return fields
 
 
 def imported_spec(

@@ -8,9 +8,10 @@ import numpy as np
 import zarr
 from numpy.typing import NDArray
 
-from stores.errors import DamageError, StoreChangedError, StoreError, differences, listing
+from stores.errors import DamageError, StoreChangedError, StoreError
 from stores.ledger import LEDGER_ARRAYS, Ledger, Row, StoredClip
 from stores.location import Location, Where
+from stores.records import read_record, require_same
 from stores.spec import FeatureSpec
 
 FORMAT = "longact-features"
@@ -22,7 +23,14 @@ class FeatureStore:
     """Features and their times, by clip id. Labels live in the manifest.
 
     It shows the clips that were finished when it was first asked. While another process writes,
-    a read gives that very clip's features or raises StoreChangedError.
+    a read gives that very clip's features or raises an error that says the store has changed.
+
+    Args:
+        where: The store's folder, or an fsspec URL.
+        mode: "r" to read. "r+" is for longact's own writers.
+
+    Attributes:
+        spec: How the features were made.
     """
 
     def __init__(self, where: Where, mode: Literal["r", "r+"] = "r") -> None:
@@ -36,7 +44,7 @@ class FeatureStore:
         self.attributes: dict[str, Any] = dict(group.attrs)
         if "spec" not in self.attributes:
             raise StoreError(f"{self.location}: its creation was cut short; run `longact extract`")
-        self.spec = FeatureSpec.from_dict(self.attributes["spec"])
+        self.spec = read_record(FeatureSpec, self.attributes["spec"], self.location, StoreError)
         self.arrays: dict[str, zarr.Array[Any]] = {}
         for name in ("features", "times", *LEDGER_ARRAYS):
             if name == "details" and self.attributes["format_version"] == 1:
@@ -93,11 +101,11 @@ class FeatureStore:
         return times[~np.isnan(times)]
 
     def require_spec(self, spec: FeatureSpec, advice: str) -> None:
-        if differing := differences(self.spec.as_dict(), spec.as_dict()):
-            heading = f"{self.location} was made with other settings; {advice}:"
-            raise StoreError(listing(heading, differing))
+        heading = f"{self.location} was made with other settings; {advice}:"
+        require_same(self.spec.as_dict(), spec.as_dict(), heading, StoreError)
 
     def describe(self) -> dict[str, Any]:
+        """What `longact info` prints: the clips, failures, losses, size and spec."""
         ledger = self.ledger
         finished_rows = sum(row.done for row in ledger.rows)
         return {
@@ -181,4 +189,4 @@ def stored_spec(where: Where) -> FeatureSpec | None:
     """None where no store has been made yet."""
     location = Location(where)
     fields: Any = None if location.is_vacant() else open_group(location, "r").attrs.get("spec")
-    return fields and FeatureSpec.from_dict(fields)
+    return fields and read_record(FeatureSpec, fields, location, StoreError)

@@ -3,12 +3,11 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from tqdm import tqdm
-
 from stores.creation import writer_of
 from stores.errors import DamageError
 from stores.ledger import LEDGER_ARRAYS
 from stores.location import Where
+from stores.progress import progress_bar
 from stores.store import FeatureStore
 
 
@@ -19,7 +18,14 @@ class Verification:
 
 
 def verify(where: Where, progress: bool = True) -> Verification:
-    """An undamaged store is only read, so it may be read-only."""
+    """Read every row, and mark damaged ones so that the next extraction redoes them.
+
+    An undamaged store is only read, so it may be read-only.
+
+    Args:
+        where: The store.
+        progress: Show a progress bar.
+    """
     store = FeatureStore(where)
     if lost := _damaged_ledger_chunks(store):
         with store.location.sole_writer():
@@ -36,8 +42,8 @@ def verify(where: Where, progress: bool = True) -> Verification:
         return bool(rows[number].id and rows[number].fingerprint)
 
     with ThreadPoolExecutor() as pool:
-        verdicts = tqdm(
-            pool.map(is_sound, finished), total=len(finished), unit="row", disable=not progress
+        verdicts = progress_bar(
+            len(finished), "row", progress, iterable=pool.map(is_sound, finished)
         )
         damaged = [number for number, sound in zip(finished, verdicts, strict=True) if not sound]
     if damaged:

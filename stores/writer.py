@@ -154,17 +154,18 @@ class StoreWriter:
                 array.resize((length, *array.shape[1:]))
 
     def _fill_copies(self, plan: Plan) -> None:
-        extracted_after_all = set()
-        for clip, source in plan.copies.items():
-            if clip in plan.todo:
+        """Copy the rows whose content is there already. A damaged one is extracted after all."""
+        remaining = []
+        for slot in plan.todo:
+            if source := plan.copies.get(slot.clip):
                 with suppress(DamageError):
-                    row = source.rows[clip.part]
+                    row = source.rows[slot.part]
                     features, times = (self.store.read(n, row) for n in ("features", "times"))
-                    self.write(plan.todo[clip], features, times, source.details[clip.part].footage)
-                    del plan.todo[clip]
+                    self.write(slot, features, times, source.details[slot.part].footage)
                     continue
-                extracted_after_all.add(clip.id)
-        plan.up_to_date -= len(extracted_after_all)
+            remaining.append(slot)
+        plan.todo = remaining
+        plan.up_to_date -= len({slot.clip for slot in remaining} & plan.copies.keys())
 
 
 def _storable(text: str) -> str:

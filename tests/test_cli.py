@@ -3,8 +3,11 @@ import subprocess
 import sys
 
 import pytest
+import torch
 
+from heads.run import Run
 from pipeline.cli import main
+from stores.store import FeatureStore
 from tests.support.features import make_routines
 from tests.support.plugin import install
 from tests.support.videos import draw_video
@@ -12,7 +15,7 @@ from tests.support.videos import draw_video
 
 def test_help_imports_nothing_heavy():
     imports = subprocess.run(
-        [sys.executable, "-X", "importtime", "-m", "pipeline", "extract", "--help"],
+        [sys.executable, "-X", "importtime", "-m", "longact", "extract", "--help"],
         capture_output=True,
         text=True,
         check=True,
@@ -25,7 +28,7 @@ def test_a_command_has_the_last_word(tmp_path):
     """Libraries may print as the interpreter shuts down, which only a real process shows."""
     command = ["train", *make_routines(tmp_path), tmp_path / "run", "--set=epochs=1"]
     done = subprocess.run(
-        [sys.executable, "-m", "pipeline", *command], capture_output=True, text=True, check=True
+        [sys.executable, "-m", "longact", *command], capture_output=True, text=True, check=True
     )
     assert done.stderr.splitlines()[-1].startswith("100%")
 
@@ -67,6 +70,8 @@ def test_a_users_package_adds_a_backbone_and_a_head(tmp_path, monkeypatch, longa
         draw_video(tmp_path / "videos" / "ab"[seed % 2] / f"{seed}.mp4", seed=seed)
     longact("extract", "videos", "s.zarr", "--backbone=tiny")
     longact("train", "videos", "s.zarr", "run", "--head=last", "--set=epochs=2")
-    assert (
-        json.loads(longact("predict", "run", "videos/a/0.mp4", "--json").stdout)[0]["label"] in "ab"
-    )
+    (predicted,) = json.loads(longact("predict", "run", "videos/a/0.mp4", "--json").stdout)
+    stored, head = FeatureStore("s.zarr").features("a/0.mp4"), Run("run").load_head()
+    wanted = head.outputs.linear(torch.tensor(stored[-1]).float().mean(dim=(0, 1))).softmax(0)
+    assert list(predicted["scores"].values()) == pytest.approx(wanted.tolist(), abs=1e-5)
+    assert predicted["label"] == "ab"[wanted.argmax()]

@@ -8,7 +8,7 @@ import fsspec
 import psutil
 import pytest
 
-from pipeline.cluster.place import Place
+from pipeline.cluster.compute import ComputeOptions
 from stores import location
 from stores.errors import LongactError, SettingsError
 from stores.location import Location
@@ -54,7 +54,7 @@ def job(tmp_path_factory, seeded_weights, longact):
 )
 def test_a_harmed_job_resumes_to_the_serial_store(job, tmp_path, longact, where, harm, status):
     (arguments, serial), store = job, tmp_path / "s.zarr"
-    with running("-m", "pipeline", *arguments(store), where) as process:
+    with running("-m", "longact", *arguments(store), where) as process:
         wait_until(lambda: finished(store) > 4)
         members = [process, *process.children(recursive=True)]
         listening = []
@@ -86,7 +86,7 @@ def test_a_running_scheduler_with_an_unreachable_store_a_good_one_and_a_kill(
         errors = longact(*arguments("memory://only-here.zarr"), option, status=1).stderr
         assert "cannot do this extraction" in errors and "no such store" in errors
         longact(*arguments(tmp_path / "s.zarr"), option)
-        with running("-m", "pipeline", *arguments(tmp_path / "cut.zarr"), option) as process:
+        with running("-m", "longact", *arguments(tmp_path / "cut.zarr"), option) as process:
             wait_until(lambda: finished(tmp_path / "cut.zarr"))
             scheduler.kill()
             assert "the scheduler was lost; repeat" in process.communicate(timeout=60)[1]
@@ -132,8 +132,10 @@ def test_a_live_lease_is_refused_and_a_dead_one_is_taken_over(monkeypatch):
 def test_options_override_the_place_in_params(tmp_path):
     params = tmp_path / "params.yaml"
     params.write_text("place: {workers: 4, queue: slurm, scheduler: null}")
-    assert Place.chosen(params, workers=2, device=None) == Place(workers=2, queue="slurm")
+    assert ComputeOptions.chosen(params, workers=2, device=None) == ComputeOptions(
+        workers=2, queue="slurm"
+    )
     for text in ("place: {wokers: 4}", "place: {workers: many}", "place: {queue: slurm}", "[", ""):
         params.write_text(text)
         with pytest.raises(SettingsError):
-            Place.chosen(params)
+            ComputeOptions.chosen(params)

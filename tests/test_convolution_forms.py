@@ -11,12 +11,12 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from torch import nn
 
-from extract.backbones.fusing import PooledConv, fuse
 from extract.backbones.inception import Pool
 from extract.backbones.inception_tuned import _Conv
-from extract.backbones.integers import Int8, ordered_bits
-from extract.backbones.winograd import Winograd
 from extract.embedding import has_bfloat16
+from extract.kernels.fusing import PooledConv, fuse
+from extract.kernels.integers import Int8, ordered_bits
+from extract.kernels.winograd import Winograd
 
 needs_bfloat16 = pytest.mark.skipif(
     not has_bfloat16(), reason="--fast keeps float32 on this processor"
@@ -52,7 +52,7 @@ def error(found, conv, x):
 def test_winograd_is_the_convolution_at_any_size(kernel, padding, relu, batch, channels, shape):
     conv = conv_of(kernel, 1, padding, relu, channels)
     x = torch.randn(batch, channels[1], *shape[-len(kernel) :])
-    assert Winograd.pays(conv, x)
+    assert Winograd.is_faster(conv, x)
     assert error(conv(x), conv, x) < 2e-5
 
 
@@ -105,7 +105,7 @@ def test_winograd_runs_on_a_plain_processor_and_with_nowhere_to_keep_its_code(tm
 from tests.test_convolution_forms import conv_of, error, torch
 conv, x = conv_of((4, 4), channels=(40, 33)), torch.randn(1, 33, 28, 28)
 assert error(conv(x), conv, x) < 2e-5
-from extract.backbones.tiles import LANES
+from extract.kernels.tiles import LANES
 assert LANES == 16
 """
     (tmp_path / "file").touch()
@@ -126,7 +126,7 @@ assert LANES == 16
 def test_integers_are_near_the_convolution(kernel, stride, values, relu):
     conv = conv_of(kernel, stride, 1, relu, channels=(128, 8)).bfloat16()
     x = values(2, 8, *(9, 12, 11)[-len(kernel) :]).bfloat16()
-    assert Int8.pays(conv, x)
+    assert Int8.is_faster(conv, x)
     assert error(conv(x), conv, x) < 0.03
 
 
@@ -137,7 +137,7 @@ def test_integers_hold_any_range_to_half_a_step(least, most):
     x = torch.linspace(least / 100, most / 100, 32 * 81).view(1, 32, 9, 9).bfloat16()
     identity = torch.nn.init.dirac_(torch.empty(128, 32, 3, 3))
     conv = _Conv(identity, None, (1, 1), (1, 1), relu=False).bfloat16()
-    assert Int8.pays(conv, x)
+    assert Int8.is_faster(conv, x)
     half_a_step = (x.max().item() - x.min().item()) / 500
     torch.testing.assert_close(conv(x)[:, :32], x, rtol=2**-7, atol=half_a_step)
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 
+from extract.decoding.sampling import ClipSlice
 from extract.embedding import Embedder
 from extract.engine import embed_clips
 from extract.lengths import count_rows, from_frame_times
@@ -220,9 +221,9 @@ def embed(clip, only_parts=None, **fields):
     spec = replace(spec, **fields)
     embedder, results = Embedder(backbone_of(network), spec, "cpu", batch_size=16), []
     (parts,) = count_rows(spec, [clip])
-    clips = [replace(clip, part=part, parts=parts) for part in only_parts or range(parts)]
+    clips = [ClipSlice.of(clip, n, parts, spec.segments) for n in only_parts or range(parts)]
     embed_clips(clips, embedder, results.append)
-    results.sort(key=lambda result: result.clip.part)
+    results.sort(key=lambda result: result.clip.bursts.start)
     assert [result.clip for result in results] == clips
     bits = np.concatenate([result.features[:, 0, 0] for result in results]).astype(float)
     assert (np.isnan(bits).all(axis=1) == np.isnan(bits).any(axis=1)).all()

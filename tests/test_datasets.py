@@ -13,11 +13,10 @@ from scipy.special import softmax
 
 from extract.decoding.sampling import sample_bursts
 from heads.evaluation import Evaluation
-from heads.metrics import measure
 from heads.states.model import StateHead, StateSettings
-from heads.tasks import Task
+from heads.tasks import task_of
 from pipeline.datasets import read_dataset
-from pipeline.datasets.submissions import write_submission
+from pipeline.datasets.submissions import write_scores
 from stores.errors import RunError, TableError
 from stores.manifest import read_manifest
 from stores.manifest.checks import check_labels, check_rare_classes
@@ -40,7 +39,7 @@ def epic55(annotations, longact, tmp_path_factory):
 
 def task_of_all_labelled(manifest):
     entries = [replace(entry, split="train") for entry in manifest.entries if entry.verb]
-    return Task.of(replace(manifest, entries=entries))
+    return task_of(replace(manifest, entries=entries))
 
 
 def test_epic55_loads_whole(epic55):
@@ -88,7 +87,7 @@ def test_epic100_loads_whole(annotations):
 def submit(challenge, manifest, entries, path, *levels):
     task, rng = task_of_all_labelled(manifest), np.random.default_rng(0)
     scores = {o: rng.dirichlet(np.ones(len(n)), len(entries)) for o, n in task.classes.items()}
-    write_submission(
+    write_scores(
         challenge,
         Evaluation(task, entries, scores, {}, ""),
         spec_for(burst_frames=1),
@@ -151,16 +150,14 @@ def test_epic100s_action_score_is_what_its_submission_gets(annotations, tmp_path
         logits = rng.normal(size=(300, len(task.classes[output])))
         logits[range(300), truth] += 3 * (output != "action")
         scores[output] = softmax(logits, axis=1)
-    write_submission(
-        "epic100", Evaluation(task, entries, scores, {}, ""), spec_for(), tmp_path / "s"
-    )
+    write_scores("epic100", Evaluation(task, entries, scores, {}, ""), spec_for(), tmp_path / "s")
     results = json.loads(zipfile.Path(tmp_path / "s", "test.json").read_text())["results"]
     ranks = []
     for entry in entries:
         products = np.outer(*(softmax([*s.values()]) for s in results[entry.clip.id].values()))
         true = products[task.numbers["verb"][entry.verb], task.numbers["noun"][entry.nouns[0]]]
         ranks.append((products > true).sum())
-    found = measure(task, entries, scores)["action"]
+    found = task.measure(entries, scores)["action"]
     assert (found["top1"], found["top5"]) == tuple(np.mean(np.less(ranks, k)) for k in (1, 5))
     assert 0.2 < found["top1"] < found["top5"] < 0.9
 
@@ -203,7 +200,7 @@ def test_breakfast_loads_whole(annotations, tmp_path):
     manifest = read_dataset("breakfast", tmp_path)
     assert (len(manifest.split("train")), len(manifest.split("test"))) == (1357, 355)
     check_labels(manifest), check_rare_classes(manifest)
-    assert len(Task.of(manifest).classes["label"]) == 10
+    assert len(task_of(manifest).classes["label"]) == 10
     with (annotations / "breakfast/videos.csv").open() as file:
         paths = {tmp_path / row["path"] for row in csv.DictReader(file)}
     assert {entry.clip.video for entry in manifest.entries} == paths

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from stores.devices import choose_device
+from longact_runtime.devices import choose_device
 from stores.errors import SettingsError
 from tests.support import plugin
 from tests.support.jobs import running
@@ -45,20 +45,20 @@ def gpus(monkeypatch):
 @pytest.mark.parametrize("name", ["auto", "cuda"])
 def test_gpus_that_work_are_taken_in_turn(gpus, caplog, name):
     gpus(False, True, True)
-    assert [choose_device(name, torch, n)[-1] for n in range(4)] == list("1121")
+    assert [choose_device(name, n)[-1] for n in range(4)] == list("1121")
     assert not caplog.messages
 
 
 def test_auto_says_once_why_it_takes_the_cpu(gpus, caplog, recwarn):
     gpus(False)
-    assert choose_device("auto", torch) == choose_device("auto", torch) == "cpu"
+    assert choose_device("auto") == choose_device("auto") == "cpu"
     reason = f"torch {torch.__version__} cannot run on cuda:0 ({NO_KERNEL})"
     assert caplog.messages == [f"Using the CPU, because {reason}"] and not recwarn
 
 
 def test_with_no_gpu_there_is_nothing_to_say(gpus, caplog):
     gpus()
-    assert choose_device("auto", torch) == "cpu" and not caplog.messages
+    assert choose_device("auto") == "cpu" and not caplog.messages
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_with_no_gpu_there_is_nothing_to_say(gpus, caplog):
 def test_a_gpu_asked_for_by_name_is_never_swapped(gpus, works, name, cause):
     gpus(*works)
     with pytest.raises(SettingsError, match=f"cannot use '{name}': .*{cause}"):
-        choose_device(name, torch)
+        choose_device(name)
 
 
 @pytest.mark.skipif(
@@ -107,4 +107,4 @@ def test_every_command_gets_by_without_the_driver(tmp_path, monkeypatch, longact
 
 @pytest.mark.gpu
 def test_auto_takes_a_real_gpu():
-    assert choose_device("auto", torch) == "cuda:0"
+    assert choose_device("auto") == "cuda:0"

@@ -11,7 +11,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 import torch
 
-from extract.backbones.weights import Download, read_weights
+from extract.weights.checkpoints import read_weights
+from extract.weights.downloads import Download
 from stores.errors import WeightsError
 
 torch.save({"weight": torch.arange(9999)}, _buffer := io.BytesIO())
@@ -104,7 +105,7 @@ def test_a_download_from_the_hub_cut_short_is_not_kept(server, tmp_path):
     program = """
 import time
 time.sleep = lambda seconds: None  # between the hub's attempts
-from extract.backbones.weights import HubFile
+from extract.weights.downloads import HubFile
 print(HubFile("some/model").locate(None))
 """
     own_hub = {"HF_ENDPOINT": server.url, "HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path)}

@@ -91,7 +91,7 @@ def test_exported_names_never_collide_or_leave_the_folder(tmp_path, longact):
         plan = writer.plan(
             [Clip(id_, tmp_path) for id_ in ids], found=list(map(str, range(len(ids))))
         )
-        for number, slot in enumerate(plan.todo.values()):
+        for number, slot in enumerate(plan.todo):
             writer.write(slot, np.full((2, 1, 1, 3), number, "float16"), np.arange(2.0))
     longact("export", tmp_path / "s.zarr", tmp_path / "npy")
     listed = json.loads((tmp_path / "npy/index.json").read_text())["clips"]

@@ -9,13 +9,13 @@ from heads.baselines.actionvlad import ActionVlad, ActionVladSettings
 from heads.baselines.timeception import TimeceptionLayer
 from heads.evaluation import evaluate
 from heads.registry import HEADS
-from heads.tasks import Task
+from heads.tasks.single_label import SingleLabel
 from heads.training import choose_recipe, train
 from stores.classes import ClassList
 from tests.support.features import make_actions, make_routines
 
 ORDERLESS = {"pooling", "actionvlad"}
-TEN_CLASSES = Task("single-label", {"label": list("0123456789")}, ClassList())
+TEN_CLASSES = SingleLabel({"label": list("0123456789")}, ClassList())
 
 
 def small(name):

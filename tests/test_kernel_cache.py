@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 KERNEL = """
-from extract.backbones.kernel_cache import cached_kernel
+from extract.kernels.kernel_cache import cached_kernel
 
 @cached_kernel
 def scale(values):

@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from heads.splits import with_splits
 from stores.clips import Clip
 from stores.errors import TableError
 from stores.manifest import Entry, Manifest, read_clips, read_manifest, write_manifest
-from stores.manifest.splits import with_splits
 
 CLEAN = """video,id,start,stop,label,split
 a/1.mp4,007,1.5,62.25,café,train

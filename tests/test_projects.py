@@ -1,5 +1,6 @@
 """The DVC pipelines, run by the real `dvc repro`."""
 
+import csv
 import json
 import os
 import re
@@ -18,6 +19,10 @@ from stores.tables import write_table
 from tests.support.miniatures import make_breakfast, make_charades, make_epic
 from tests.support.plugin import tiny_backbone
 from tests.support.videos import draw_video
+
+
+def run_name(variant):
+    return variant.replace(" ", "+").replace(":", "%3A")
 
 
 def edit_params(project, change):
@@ -161,7 +166,18 @@ def test_each_data_sets_experiments_run_to_the_end(
     longact("init", project, "--dataset", dataset, "--videos", make(tmp_path / "data"))
     edit_params(project, shrink)
     repro(project)
-    assert published in (project / "results/tables.md").read_text()
+    assert published in (tables := (project / "results/tables.md").read_text())
+    with (project / "results/results.csv").open() as file:
+        results = [row for row in csv.DictReader(file) if not row["metric"].endswith("_drop")]
+    assert results
+    for row in results:  # with one seed, each figure is that of a run
+        run = project / "experiments" / row["experiment"].split()[0] / run_name(row["variant"])
+        split = "val" if dataset in ("epic55", "epic100") else "test"
+        saved = f"{split}-{row['order']}".removesuffix("-natural")
+        value = json.loads((run / "seed0/evaluations" / saved / "metrics.json").read_text())
+        for key in row["metric"].split("."):
+            value = value[key]
+        assert float(row["mean"]) == pytest.approx(value) and f"{100 * value:.1f} ± 0.0" in tables
     assert list(project.glob("reports/*/report.html"))
     assert len(list(project.glob("submissions/[a-z]*"))) == (
         dataset in ("charades", "epic55", "epic100")

@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 import torch
 
-from heads.base import Batch
 from heads.evaluation import evaluate
 from heads.states.model import StateHead, StateSettings
 from heads.states.rules import RuleBook, fades, kitchen_rules, read_rules
-from heads.tasks import Task
+from heads.tasks import Batch
+from heads.tasks.verb_noun import VerbNoun
 from heads.training import train
 from stores.classes import ClassList
 from stores.clips import Clip
@@ -54,9 +54,7 @@ def test_the_pre_state_fades_out_by_the_middle_and_then_the_post_state_rises():
 
 def test_the_loss_by_hand():
     classes = {"verb": ["open", "close"], "noun": ["jar", "lid"], "action": ["open|jar", "x", "y"]}
-    head = StateHead(
-        StateSettings(segments=2), Task("verb-noun", classes, ClassList()), (2, 3, 3, 4)
-    )
+    head = StateHead(StateSettings(segments=2), VerbNoun(classes, ClassList()), (2, 3, 3, 4))
     features = torch.zeros(1, 2, 3, 3, 4)
     silent = {name: torch.zeros_like(output) for name, output in head(features).items()}
     assert silent["transition"].shape == (1, 2, 31)

@@ -29,10 +29,10 @@ def fill(path, clips, spec=SPEC, **options):
     """Store each clip's number as its features, and return the ids that needed it."""
     with open_writer(path, spec, (2, 2, 4), **options) as writer:
         todo = writer.plan(clips).todo
-        for clip, slot in todo.items():
-            features = np.full((spec.segments, 2, 2, 4), value_of(clip), "float16")
+        for slot in todo:
+            features = np.full((spec.segments, 2, 2, 4), value_of(slot.clip), "float16")
             writer.write(slot, features, np.arange(spec.segments) / 2)
-    return [clip.id for clip in todo]
+    return [slot.clip.id for slot in todo]
 
 
 def videos(folder, **values):
@@ -120,7 +120,7 @@ def test_verify_marks_nothing_while_rows_change_hands(tmp_path, path, monkeypatc
         if (name, rows) != ("features", 1) or not changes:
             return read(store, name, rows)
         with open_writer(path, SPEC, (2, 2, 4)) as writer:
-            (slot,) = writer.plan(changes.pop()).todo.values()
+            (slot,) = writer.plan(changes.pop()).todo
             try:
                 return read(store, name, rows)
             finally:
@@ -162,7 +162,7 @@ def test_a_failure_is_kept_until_its_clip_leaves(tmp_path, path):
 
 def test_a_half_finished_long_clip_is_forgotten_once_it_leaves(tmp_path, path):
     with open_writer(path, SPEC, (2, 2, 4)) as writer:
-        first, _ = writer.plan(videos(tmp_path, long=1), lambda clips: [2]).todo.values()
+        first, _ = writer.plan(videos(tmp_path, long=1), lambda clips: [2]).todo
         writer.write(first, np.ones((3, 2, 2, 4), "float16"), np.arange(3.0))
     fill(path, videos(tmp_path, a=2))
     assert FeatureStore(path).describe()["shape"][0] == 1
@@ -233,7 +233,7 @@ def test_a_damaged_ledger_is_rebuilt(tmp_path, path, longact, name):
 
 def test_a_worker_that_outlives_its_job_cannot_write_into_anothers_row(tmp_path, path):
     with open_writer(path, SPEC, (2, 2, 4)) as writer:
-        (slot,) = writer.plan(videos(tmp_path, a=1)).todo.values()
+        (slot,) = writer.plan(videos(tmp_path, a=1)).todo
     fill(path, videos(tmp_path, b=2))
     with pytest.raises(StoreError, match="taken over"):
         fill_row(writer.store, slot, np.ones((3, 2, 2, 4), "float16"), np.arange(3.0))

@@ -9,7 +9,7 @@ import torch
 from heads.evaluation import evaluate
 from heads.feed import Feed
 from heads.loop import Trainer
-from heads.tasks import Task
+from heads.tasks import task_of
 from heads.training import train
 from stores.errors import RunError, StoreError, TableError
 from stores.manifest import read_manifest
@@ -87,10 +87,12 @@ def test_only_what_fits_stays_in_memory(routines, monkeypatch):
     store = FeatureStore(routines[1])
     reads, features = [], store.features
     monkeypatch.setattr(store, "features", lambda id_: reads.append(id_) or features(id_))
-    feed = Feed(store, lambda x: x, memory_gb=10.5 * features(store.ids[0]).nbytes / 1e9)
+    feed = Feed(
+        store, store.row_shape[0], lambda x: x, memory_gb=10.5 * features(store.ids[0]).nbytes / 1e9
+    )
     for _ in range(2):
         for id_, clip in zip(store.ids, feed.stream(store.ids, 4), strict=True):
-            np.testing.assert_array_equal(clip, features(id_))
+            np.testing.assert_array_equal(clip.features, features(id_))
     assert len(reads) == 60 + 50
 
 
@@ -156,7 +158,7 @@ def test_class_weights(tmp_path):
         [(n, c, "train") for n, c in enumerate("aaab")],
     )
     manifest = read_manifest(tmp_path / "m.csv")
-    task = Task.of(manifest)
+    task = task_of(manifest)
     balanced = task.class_weights("balanced", manifest.entries)
     assert balanced["label"].tolist() == pytest.approx([4 / 6, 2])
     named = task.class_weights("b:5", manifest.entries)

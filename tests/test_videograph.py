@@ -7,15 +7,15 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from heads.base import pool_space
 from heads.convolutions import _along_height, _in_blocks, depthwise, matrix_products, pointwise
-from heads.tasks import Task
+from heads.layers import pool_space
+from heads.tasks.single_label import SingleLabel
 from heads.videograph import factorised
 from heads.videograph.model import VideoGraph, VideoGraphSettings
 from stores.classes import ClassList
 from tests.support.literal import literal_videograph
 
-TASK = Task("single-label", {"label": ["a", "b", "c"]}, ClassList())
+TASK = SingleLabel({"label": ["a", "b", "c"]}, ClassList())
 
 
 def perturbed_head(segments, features=6, **settings):

@@ -1,7 +1,7 @@
 """Frozen networks that turn a burst of frames into a feature map."""
 
 from extract.backbones.base import Backbone, BackboneKind, BackboneRequest
-from stores.registry import Registry
+from longact_runtime.registry import Registry
 
 __all__ = ["BACKBONES", "Backbone", "BackboneKind", "BackboneRequest", "load_backbone"]
 

@@ -7,8 +7,9 @@ import timm
 from torch import Tensor, nn
 
 from extract.backbones.base import Backbone, BackboneKind, BackboneRequest
-from extract.backbones.fusing import fuse
-from extract.backbones.weights import UNREADABLE, HubFile, NoRandomWeights
+from extract.kernels.fusing import fuse
+from extract.weights.checkpoints import UNREADABLE, NoRandomWeights
+from extract.weights.downloads import HubFile
 from stores.errors import SettingsError, WeightsError
 from stores.spec import CropMode
 

@@ -7,10 +7,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from extract.backbones.fusing import PooledConv, TunedConv
 from extract.backbones.inception import Mixed, Pool, Unit, same_padding
-from extract.backbones.integers import Int8, ordered_bits
-from extract.backbones.winograd import Winograd
+from extract.kernels.fusing import PooledConv, TunedConv
+from extract.kernels.integers import Int8, ordered_bits
+from extract.kernels.winograd import Winograd
 
 
 class _Conv(TunedConv):

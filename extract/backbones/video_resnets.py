@@ -8,8 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from extract.backbones.base import Backbone, BackboneKind, BackboneRequest, MeanOverTime
-from extract.backbones.fusing import fuse
-from extract.backbones.weights import Download, HubFile, assign_weights, read_weights
+from extract.kernels.fusing import fuse
+from extract.weights.checkpoints import assign_weights, read_weights
+from extract.weights.downloads import Download, HubFile
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore", FutureWarning)  # its import calls torch.jit.script

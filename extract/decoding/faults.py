@@ -64,7 +64,7 @@ class FaultWatch:
                 return
             if error.origin not in _shown_origins:
                 _shown_origins.add(error.origin)
-                log.error("%s\n%s", clip.blame(error), error.traceback)
+                log.error("%s\n%s", clip.failure_message(error), error.traceback)
             self._faulted.add(clip.video)
             counted = (video for video in self._videos if video not in self._bad)
             first = list(islice(counted, FIRST_VIDEOS))

@@ -1,6 +1,5 @@
 """Decoding all the clips of one video in a single pass, as a stream of messages."""
 
-import math
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -15,7 +14,7 @@ from extract.decoding.counting import CountingReader
 from extract.decoding.index import index_packets
 from extract.decoding.pictures import PictureMaker
 from extract.decoding.reader import Reader
-from extract.decoding.sampling import Sample, frames_within, sample_clip
+from extract.decoding.sampling import ClipSlice, SampledBursts, frames_within, sample_clip
 from extract.decoding.seeking import MisleadingTimestamps, SeekingReader
 from extract.decoding.stills import open_stills
 from extract.decoding.timeline import Timeline
@@ -27,10 +26,10 @@ from stores.video_files import holds_stills
 
 
 @dataclass(frozen=True)
-class Samples:
+class DecodingPlan:
     """Announces the pictures that follow. A later one replaces it, and they start afresh."""
 
-    of_clips: dict[Clip, Sample | VideoError]
+    of_clips: dict[Clip, SampledBursts | VideoError]
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ def decode_clips(
     spec: FeatureSpec,
     threads: int = 1,
     on_packet: Callable[[], None] = lambda: None,
-) -> Iterator[Samples | Picture]:
+) -> Iterator[DecodingPlan | Picture]:
     """The clips share one video and region. Raises VideoError if the whole video is at fault."""
     return _reading(clips, on_packet, lambda reader: _decode(reader, clips, spec), threads)
 
@@ -98,15 +97,15 @@ def _reading(
 
 def _decode(
     reader: Reader, clips: Sequence[Clip], spec: FeatureSpec
-) -> Iterator[Samples | Picture]:
+) -> Iterator[DecodingPlan | Picture]:
     """Decodes only what is sampled. If that meets damage, finds all of it and samples again."""
     make_picture = PictureMaker(spec, clips[0].region or spec.region)
 
-    def pictures(samples: Samples) -> Generator[Picture, None, VideoError | None]:
+    def pictures(samples: DecodingPlan) -> Generator[Picture, None, VideoError | None]:
         """Returns the damage that stopped it, if any did."""
         is_wanted = np.zeros(len(reader.timeline.times), bool)
         for sample in samples.of_clips.values():
-            if isinstance(sample, Sample):
+            if isinstance(sample, SampledBursts):
                 is_wanted[sample.frames] = True
         numbers = np.flatnonzero(is_wanted)
         for number, frame in zip(numbers.tolist(), reader.read(numbers), strict=True):
@@ -115,7 +114,7 @@ def _decode(
             yield Picture(number, make_picture(frame, reader.pixel_aspect))
         return None
 
-    samples = Samples(_sample(reader.timeline, clips, spec))
+    samples = DecodingPlan(_sample(reader.timeline, clips, spec))
     # Damage may explain why a clip has another length than was laid out for it.
     if not any(isinstance(sample, _OtherLength) for sample in samples.of_clips.values()):
         yield samples
@@ -125,34 +124,35 @@ def _decode(
     firsts, ends = zip(*(frames_within(times, clip) for clip in clips), strict=True)
     # A span between two frames shows the one before it.
     reader.find_damage(max(0, min(firsts) - 1), max(ends) - 1)
-    yield (samples := Samples(_sample(reader.timeline, clips, spec)))
+    yield (samples := DecodingPlan(_sample(reader.timeline, clips, spec)))
     if damage := (yield from pictures(samples)):  # the file has changed meanwhile
         raise damage
 
 
 class _OtherLength(VideoError):
-    """A clip has another number of parts than were laid out for it."""
+    """A clip has more or fewer bursts than its slices were planned for."""
 
 
 def _sample(
     timeline: Timeline, clips: Sequence[Clip], spec: FeatureSpec
-) -> dict[Clip, Sample | VideoError]:
-    @cache  # the parts of a long clip share it
-    def of_whole(clip: Clip) -> Sample | VideoError:
+) -> dict[Clip, SampledBursts | VideoError]:
+    @cache  # the slices of a long clip share it
+    def of_clip(clip: Clip) -> SampledBursts | VideoError:
         try:
-            sample = sample_clip(timeline, clip, spec)
+            return sample_clip(timeline, clip, spec)
         except VideoError as error:
             return error
-        if math.ceil(len(sample.frames) / spec.segments) != clip.parts:
+
+    def of_slice(wanted: ClipSlice) -> SampledBursts | VideoError:
+        if isinstance(sample := of_clip(wanted.clip), VideoError):
+            return sample
+        first, stop = wanted.bursts.start, wanted.bursts.stop
+        if len(sample.frames) <= first or (len(sample.frames) <= stop) != wanted.is_last:
             return _OtherLength("it decodes to another length than its packets promise")
-        return sample
+        gaps = sample.gaps[first:stop]
+        footage = replace(sample.footage, gaps=tuple((first + np.flatnonzero(gaps)).tolist()))
+        return SampledBursts(sample.frames[first:stop], sample.times[first:stop], footage, gaps)
 
-    def of_part(clip: Clip) -> Sample | VideoError:
-        if isinstance(whole := of_whole(replace(clip, part=0)), VideoError):
-            return whole
-        row = slice(clip.part * spec.segments, (clip.part + 1) * spec.segments)
-        gaps = tuple((row.start + np.flatnonzero(whole.gaps[row])).tolist())
-        footage = replace(whole.footage, gaps=gaps)
-        return Sample(whole.frames[row], whole.times[row], footage, whole.gaps[row])
-
-    return {clip: of_part(clip) for clip in clips}
+    return {
+        clip: of_slice(clip) if isinstance(clip, ClipSlice) else of_clip(clip) for clip in clips
+    }

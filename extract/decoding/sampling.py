@@ -1,7 +1,9 @@
 """Which frames of a video a clip's bursts are made of."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from operator import attrgetter
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,8 +21,30 @@ MOST_PAUSED = 0.1
 NO_FRAMES = np.empty(0, np.int64)
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ClipSlice(Clip):
+    """Some consecutive bursts of a clip, which are embedded and delivered on their own."""
+
+    bursts: range
+    is_last: bool
+    """Whether the clip is expected to end within `bursts`."""
+
+    @classmethod
+    def of(cls, clip: Clip, number: int, count: int, size: int) -> Self:
+        """One of the `count` slices, each of `size` bursts, that cover the clip."""
+        bursts = range(number * size, (number + 1) * size)
+        return cls(*_clip_fields(clip), bursts=bursts, is_last=number == count - 1)
+
+    @property
+    def clip(self) -> Clip:
+        return Clip(*_clip_fields(self))
+
+
+_clip_fields = attrgetter(*(field.name for field in fields(Clip)))
+
+
 @dataclass(frozen=True)
-class Sample:
+class SampledBursts:
     """A clip's frame numbers (positions x burst) and the time of each burst's first frame."""
 
     frames: NDArray[np.int64]
@@ -31,7 +55,7 @@ class Sample:
     are those of the nearest sound position."""
 
 
-def sample_clip(timeline: Timeline, clip: Clip, spec: FeatureSpec) -> Sample:
+def sample_clip(timeline: Timeline, clip: Clip, spec: FeatureSpec) -> SampledBursts:
     """All the positions of a whole clip, clear of the damage that the timeline knows of."""
     timeline.require_end_of(clip)
     times, length = timeline.times, spec.burst_frames
@@ -61,7 +85,7 @@ def sample_clip(timeline: Timeline, clip: Clip, spec: FeatureSpec) -> Sample:
             gaps = is_spoilt[starts]
         else:
             starts = sound_starts
-    return Sample(
+    return SampledBursts(
         frames[sound_starts[:, None] + np.arange(length)], times[frames[starts]], footage, gaps
     )
 

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from heads.base import AUTHORS_RECIPE, Classifier, Head, Tensors
+from heads.base import Head, Tensors
 from heads.convolutions import ChannelNorm, Pointwise
-from heads.recipe import Recipe, number
+from heads.layers import Classifier
+from heads.recipe import AUTHORS_RECIPE, Recipe, number
 from heads.tasks import Task
 
 

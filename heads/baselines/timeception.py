@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from heads.base import AUTHORS_RECIPE, Classifier, Head, Tensors
+from heads.base import Head, Tensors
 from heads.convolutions import ChannelNorm, Depthwise, Pointwise
-from heads.recipe import Recipe, number
+from heads.layers import Classifier
+from heads.recipe import AUTHORS_RECIPE, Recipe, number
 from heads.tasks import Task
 from stores.errors import SettingsError
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from heads.base import Head, Outputs, Tensors, pool_space
+from heads.base import Head, Outputs, Tensors
 from heads.convolutions import ChannelNorm
+from heads.layers import pool_space
 from heads.recipe import Recipe, number
 from heads.tasks import Task
 from stores.errors import SettingsError

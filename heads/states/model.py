@@ -9,10 +9,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from heads.base import Batch, Head, Standardiser, Tensors
+from heads.base import Head, Tensors
+from heads.layers import Standardiser
 from heads.recipe import Recipe, number, parsed
 from heads.states.rules import RuleBook, fades, kitchen_rules, read_rules
-from heads.tasks import Task
+from heads.tasks import Batch, Task
 from stores.errors import SettingsError, listing
 from stores.manifest import Entry
 
@@ -52,7 +53,7 @@ class StateHead(Head):
 
     def __init__(self, settings: StateSettings, task: Task, row_shape: Sequence[int]) -> None:
         super().__init__(settings, task, row_shape)
-        if task.kind != "verb-noun":
+        if not {"verb", "noun", "action"} <= task.classes.keys():
             raise SettingsError("the states head needs a manifest with 'verb' and 'noun' columns")
         if self.segments < 2:
             raise SettingsError("the states head needs a store of at least two segments a clip")

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
-from heads.base import Classifier, Tensors
+from heads.base import Tensors
 from heads.convolutions import ChannelNorm, Depthwise, Pointwise
+from heads.layers import Classifier
 from heads.recipe import number
 from heads.tasks import Task
 from heads.videograph.layers import KERNEL, pool_graphs

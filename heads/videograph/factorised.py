@@ -12,7 +12,6 @@ made a few nodes at a time and pooled at once.
 import itertools
 from collections.abc import Iterator
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
@@ -23,13 +22,29 @@ from heads.videograph.layers import KERNEL, GraphEmbedding, pool_window
 
 # Elements of U in existence at a time: what fits a CPU's cache, and what keeps a GPU busy.
 TILE_ELEMENTS = {"cpu": 1 << 21, "cuda": 1 << 28}
-_KEPT: WeakKeyDictionary[GraphEmbedding, tuple[list[Tensor], Tensor]] = WeakKeyDictionary()
 
 
-def embed_attention(layer: GraphEmbedding, alpha: Tensor, nodes: Tensor) -> Tensor:
+class FirstGraphEmbedding(GraphEmbedding):
+    """The layer that `embed_attention` computes. It keeps M from one inference to the next."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs)
+        self._cached: tuple[list[Tensor], Tensor] | None = None
+
+    def kernels(self, nodes: Tensor) -> Tensor:
+        """M costs as much as three clips do, so inference reuses it until its factors change."""
+        factors = nodes, self.nodewise, self.timewise, self.channelwise
+        if not torch.is_inference_mode_enabled() or torch.is_autocast_enabled(nodes.device.type):
+            return _kernels(*factors)
+        if self._cached is None or not all(map(_is_same, factors, self._cached[0])):
+            self._cached = [factor.clone() for factor in factors], _kernels(*factors)
+        return self._cached[1]
+
+
+def embed_attention(layer: FirstGraphEmbedding, alpha: Tensor, nodes: Tensor) -> Tensor:
     """`layer(alpha[..., None] * nodes)`, for alpha of graphs x time x nodes."""
     half = KERNEL // 2
-    kernels = _kernels_of(layer, nodes)  # n, ij, d
+    kernels = layer.kernels(nodes)  # n, ij, d
     working = kernels.dtype  # half precision under autocast, which the statistics must not use
 
     with torch.autocast(alpha.device.type, enabled=False):
@@ -49,16 +64,6 @@ def embed_attention(layer: GraphEmbedding, alpha: Tensor, nodes: Tensor) -> Tens
         patches = F.pad(F.pad(patches.to(working), (0, 1), value=1), (0, spare))
         kernels = F.pad(torch.cat([kernels * scale, offsets[:, None]], dim=1), (0, 0, 0, spare))
         return _pooled_product(patches, kernels.to(working))
-
-
-def _kernels_of(layer: GraphEmbedding, nodes: Tensor) -> Tensor:
-    """M costs as much as three clips do, so inference keeps it while its factors stay equal."""
-    factors = nodes, layer.nodewise, layer.timewise, layer.channelwise
-    if not torch.is_inference_mode_enabled() or torch.is_autocast_enabled(nodes.device.type):
-        return _kernels(*factors)
-    if layer not in _KEPT or not all(map(_is_same, factors, _KEPT[layer][0])):
-        _KEPT[layer] = [factor.clone() for factor in factors], _kernels(*factors)
-    return _KEPT[layer][1]
 
 
 def _is_same(a: Tensor, b: Tensor) -> bool:

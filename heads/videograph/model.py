@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from heads.base import AUTHORS_RECIPE, Classifier, Standardiser, Tensors, pool_space
-from heads.recipe import number
+from heads.base import Tensors
+from heads.layers import Classifier, Standardiser, pool_space
+from heads.recipe import AUTHORS_RECIPE, number
 from heads.tasks import Task
-from heads.videograph.factorised import embed_attention
+from heads.videograph.factorised import FirstGraphEmbedding, embed_attention
 from heads.videograph.layers import POOL, GraphEmbedding
 from heads.videograph.nodes import NodeHead, NodeSettings
 from stores.manifest import Entry
@@ -51,7 +52,7 @@ class VideoGraph(NodeHead):
         self.attention_norm = (
             nn.BatchNorm1d(settings.nodes) if settings.normalise_attention else nn.Identity()
         )
-        self.first_layer = GraphEmbedding(features, width)
+        self.first_layer = FirstGraphEmbedding(features, width)
         self.later_layers = nn.Sequential(
             *(GraphEmbedding(width, width) for _ in range(settings.layers - 1))
         )

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from pipeline.cluster.place import QUEUES, Place
+from pipeline.cluster.compute import QUEUES, ComputeOptions
 
 EXISTING = click.Path(exists=True, path_type=Path)
 ANY_PATH = click.Path(path_type=Path)
@@ -52,8 +52,8 @@ set_option = click.option(
 )
 
 
-def place_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Options that say where work runs. The command receives them as one `place`."""
+def compute_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Options that say where work runs. The command receives them as one `compute`."""
 
     @click.option("--device", help="auto, cpu, cuda or cuda:N.  [default: auto]")
     @click.option("--workers", type=click.IntRange(0), help="Start this many dask workers.")
@@ -63,11 +63,11 @@ def place_options(command: Callable[..., None]) -> Callable[..., None]:
     )
     @click.option("--place", "params", type=EXISTING, help="Read these four from a params.yaml.")
     @functools.wraps(command)
-    def placed(params: Path | None, **options: Any) -> None:
+    def with_options(params: Path | None, **options: Any) -> None:
         chosen = {name: options.pop(name) for name in ("device", "workers", "scheduler", "queue")}
-        command(place=Place.chosen(params, **chosen), **options)
+        command(compute=ComputeOptions.chosen(params, **chosen), **options)
 
-    return placed
+    return with_options
 
 
 def show(record: Mapping[str, Any], as_json: bool = False) -> None:

@@ -11,13 +11,14 @@ from pipeline.cli.common import (
     FOLDER,
     ORDERS,
     POSITIVE,
+    compute_options,
     device_option,
     key_values,
-    place_options,
     set_option,
     skip_missing_option,
     source_argument,
 )
+from pipeline.cluster.compute import ComputeOptions
 
 
 @click.command()
@@ -53,10 +54,10 @@ from pipeline.cli.common import (
 @click.option(
     "--paper", metavar="DATASET", help="Put the papers' figures for it beside the results."
 )
-@place_options
+@compute_options
 @skip_missing_option
 @click.option("--replace", is_flag=True, help="Discard runs in OUT of other settings or code.")
-def sweep(vary: dict[str, str], **options: Any) -> None:
+def sweep(vary: dict[str, str], compute: ComputeOptions, **options: Any) -> None:
     """Train and score several heads, settings, seeds or folds.
 
     \b
@@ -66,7 +67,8 @@ def sweep(vary: dict[str, str], **options: Any) -> None:
     from pipeline.experiments.results import as_markdown
     from pipeline.experiments.sweep import sweep
 
-    click.echo(as_markdown(sweep(vary={k: v.split(",") for k, v in vary.items()}, **options)))
+    values = {key: text.split(",") for key, text in vary.items()}
+    click.echo(as_markdown(sweep(vary=values, place=compute, **options)))
 
 
 @click.command()
@@ -89,8 +91,9 @@ def table(folder: Path, out: Path | None) -> None:
 @click.command()
 @click.argument("runs", metavar="RUN...", nargs=-1, required=True, type=FOLDER)
 @click.option("--out", default="report.html", type=FILE)
+@click.option("--store", help="The runs' features.  [default: each run's own store]")
 @device_option
-def report(runs: tuple[Path, ...], out: Path, device: str) -> None:
+def report(runs: tuple[Path, ...], out: Path, store: str | None, device: str) -> None:
     """Show what runs or sweeps learned, on one offline page.
 
     \b
@@ -99,5 +102,5 @@ def report(runs: tuple[Path, ...], out: Path, device: str) -> None:
     """
     from pipeline.report import write_report
 
-    write_report(runs, out, device)
+    write_report(runs, out, device, store)
     click.echo(f"Wrote {out}", err=True)

@@ -14,11 +14,11 @@ from pipeline.cli.common import (
     FILE,
     POOLINGS,
     POSITIVE,
-    place_options,
+    compute_options,
     region_option,
     source_argument,
 )
-from pipeline.cluster.place import Place
+from pipeline.cluster.compute import ComputeOptions
 from stores.errors import LongactError, listing
 
 
@@ -59,7 +59,7 @@ def feature_options(command: Callable[..., None]) -> Callable[..., None]:
 @source_argument
 @click.argument("store")
 @feature_options
-@place_options
+@compute_options
 @click.option("--batch-size", type=POSITIVE, help="Bursts a batch.  [default: by device]")
 @click.option("--cores", type=POSITIVE, help="CPU cores to use in process.  [default: all]")
 @click.option(
@@ -75,7 +75,7 @@ def feature_options(command: Callable[..., None]) -> Callable[..., None]:
     help="Extract a clip, video or folder of videos again. Repeatable.",
 )
 @click.option("--replace", is_flag=True, help="Take no setting from STORE; empty it if it differs.")
-def extract(source: Path, store: str, place: Place, **options: Any) -> None:
+def extract(source: Path, store: str, compute: ComputeOptions, **options: Any) -> None:
     """Turn clips into features in a Zarr store.
 
     A rerun extracts only the clips that are new, changed or unfinished, and takes the store's own
@@ -94,12 +94,12 @@ def extract(source: Path, store: str, place: Place, **options: Any) -> None:
         for name in ("batch_size", "cores", "stall_seconds", "redo", "replace")
     }
     with ExitStack() as stack:
-        if place.is_cluster:
+        if compute.is_cluster:
             from pipeline.cluster.extraction import ClusterExtraction
             from pipeline.cluster.pool import Pool
 
-            running["cluster"] = ClusterExtraction(stack.enter_context(Pool(place)))
-        done = extract(source, store, FeatureSettings(**options), device=place.device, **running)
+            running["cluster"] = ClusterExtraction(stack.enter_context(Pool(compute)))
+        done = extract(source, store, FeatureSettings(**options), device=compute.device, **running)
     counts = (
         f"{done.extracted} extracted, {done.up_to_date} up to date, {len(done.failures)} failed"
     )
@@ -125,16 +125,8 @@ def preview(
       longact preview videos/tea/0.mp4 sheet.png --region 0.5,0,0.5,1
       longact preview videos sheet.png --clip tea/0.mp4 --store features.zarr
     """
-    from extract.preview import write_preview
+    from extract.preview import preview
     from extract.settings import FeatureSettings
-    from stores.manifest import clips_at
-    from stores.store import FeatureStore
 
-    if not (clips := [clip for clip in clips_at(source) if clip_id in (None, clip.id)]):
-        raise click.UsageError(f"{source} has no clip with the id '{clip_id}'")
-    settings, spec = FeatureSettings(**options), FeatureStore(store).spec if store else None
-    if spec and spec.is_imported:
-        raise LongactError(f"{store}: holds imported features, whose pictures are unknown")
-    if spec is None or settings != FeatureSettings():
-        _, spec = settings.completed_by(spec).load()
-    click.echo(f"{out}: {write_preview(clips[0], spec, out)} bursts of {clips[0].id}", err=True)
+    clip = preview(source, out, FeatureSettings(**options), clip_id=clip_id, store=store)
+    click.echo(f"{out}: shows {clip.id}", err=True)

@@ -100,12 +100,8 @@ def submission(
     Example:
       longact submission run submission.zip --challenge epic55
     """
-    from heads.evaluation import assess
-    from heads.run import Run
     from pipeline.datasets.submissions import write_submission
 
-    opened = Run(run)
-    evaluation = assess(opened, store=store, device=device)
     given = {name: level for name, level in levels.items() if level is not None}
-    write_submission(challenge, evaluation, opened.spec, out, given)
-    click.echo(f"{out}: {len(evaluation.entries)} clips", err=True)
+    count = write_submission(run, out, challenge, supervision=given, store=store, device=device)
+    click.echo(f"{out}: {count} clips", err=True)

@@ -1,7 +1,7 @@
 """Stage one on a cluster. Workers write their rows; only the outcomes come back."""
 
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
 
@@ -11,11 +11,12 @@ from distributed import KilledWorker
 from extract.embedding import Embedder
 from extract.settings import FeatureSettings
 from extract.work import Outcome, Report, Work, provenance
-from pipeline.cluster.place import Place
+from pipeline.cluster.compute import ComputeOptions
 from pipeline.cluster.pool import Pool, task_share
 from stores.clips import Clip, by_video
-from stores.errors import LongactError, VideoError, differences, listing
+from stores.errors import LongactError, VideoError, listing
 from stores.planning import Slot
+from stores.records import require_same
 from stores.spec import FeatureSpec
 from stores.store import FeatureStore
 
@@ -36,51 +37,54 @@ class ClusterExtraction:
     def survey(self, work: Work, clips: Iterable[Clip]) -> list[dict[str, str]]:
         videos = list(dict.fromkeys(clip.video for clip in clips))
         some = videos[:: -(-len(videos) // VIDEOS_SURVEYED)]
-        answers = self._pool.on_each_worker(partial(_survey, self._pool.place, work, some))
+        answers = self._pool.on_each_worker(partial(_survey, self._pool.compute, work, some))
         if problems := [f"{worker}: {a}" for worker, a in answers.items() if isinstance(a, str)]:
             raise LongactError(listing("some workers cannot do this extraction:", problems))
         able = [answer for answer in answers.values() if not isinstance(answer, str)]
         self._cores = max(cores for cores, _ in able)
         return [made_with for _, made_with in able]
 
-    def dispatch(self, work: Work, slots: Mapping[Clip, Slot], report: Report) -> None:
+    def dispatch(self, work: Work, slots: Sequence[Slot], report: Report) -> None:
         tasks = _tasks(work, slots, self._cores, self._pool.threads())
-        for task, outcomes in self._pool.map(partial(_extract, self._pool.place, work), tasks):
+        for task, outcomes in self._pool.map(partial(_extract, self._pool.compute, work), tasks):
             if isinstance(outcomes, KilledWorker):
                 report(dict.fromkeys(task, VideoError("every worker that tried its task died")))
             else:
                 report(outcomes)
 
 
-def _tasks(
-    work: Work, slots: Mapping[Clip, Slot], cores: int, threads: int
-) -> Iterator[dict[Clip, Slot]]:
+def _tasks(work: Work, slots: Sequence[Slot], cores: int, threads: int) -> Iterator[list[Slot]]:
     """Whole videos, long ones first, in tasks that shrink so that the workers finish together."""
     most = -(-cores * FRAMES_PER_CORE // (work.spec.segments * work.spec.burst_frames))
-    task: dict[Clip, Slot] = {}
+    by_clip: dict[Clip, list[Slot]] = {}
+    for slot in slots:
+        by_clip.setdefault(slot.clip, []).append(slot)
+    task: list[Slot] = []
     left = len(slots)
-    for video in by_video(slots):
-        task |= {clip: slots[clip] for clip in video}
+    for video in by_video(by_clip):
+        task += [slot for clip in video for slot in by_clip[clip]]
         if len(task) >= min(most, max(cores, left // (2 * threads)), left):
             yield task
-            task, left = {}, left - len(task)
+            task, left = [], left - len(task)
 
 
-def _survey(place: Place, work: Work, videos: Sequence[Path]) -> tuple[int, dict[str, str]] | str:
+def _survey(
+    compute: ComputeOptions, work: Work, videos: Sequence[Path]
+) -> tuple[int, dict[str, str]] | str:
     """The cores of a task and the worker's provenance, or what is out of its reach."""
     if unseen := [video for video in videos if not video.exists()]:
         return f"cannot see {unseen[0]}"
     try:
         FeatureStore(work.store, "r+")
-        device, cores = task_share(place)
+        device, cores = task_share(compute)
         return cores, provenance(_embedder(work, device))
     except (LongactError, OSError) as error:
         return str(error)
 
 
-def _extract(place: Place, work: Work, slots: dict[Clip, Slot]) -> dict[Clip, Outcome]:
-    device, cores = task_share(place)
-    outcomes: dict[Clip, Outcome] = {}
+def _extract(compute: ComputeOptions, work: Work, slots: list[Slot]) -> dict[Slot, Outcome]:
+    device, cores = task_share(compute)
+    outcomes: dict[Slot, Outcome] = {}
     work.do(slots, _embedder(work, device), cores, outcomes.update)
     return outcomes
 
@@ -97,6 +101,5 @@ def _load(
     settings: FeatureSettings, spec: FeatureSpec, device: str, batch_size: int | None
 ) -> Embedder:
     backbone, found = settings.load()
-    if differing := differences(spec.as_dict(), found.as_dict()):
-        raise LongactError(f"would make other features ({'; '.join(differing)})")
+    require_same(spec.as_dict(), found.as_dict(), "would make other features:", LongactError)
     return Embedder(backbone, spec, device, batch_size)

@@ -17,8 +17,8 @@ from distributed import Client, Future, KilledWorker, LocalCluster, get_worker, 
 from distributed.client import ClosedClientError
 from distributed.comm.core import CommClosedError
 
-from pipeline.cluster.place import QUEUES, Place
-from stores.devices import choose_device
+from longact_runtime.devices import choose_device
+from pipeline.cluster.compute import QUEUES, ComputeOptions
 from stores.errors import LongactError, SettingsError
 
 T = TypeVar("T")
@@ -54,8 +54,8 @@ class _OnceEach(logging.Filter):
 
 
 class Pool:
-    def __init__(self, place: Place) -> None:
-        self.place = place
+    def __init__(self, compute: ComputeOptions) -> None:
+        self.compute = compute
         self._stack = ExitStack()
 
     def __enter__(self) -> Self:
@@ -70,16 +70,16 @@ class Pool:
     @cached_property
     def client(self) -> Client:
         self._stack.enter_context(dask.config.set(DASK_SETTINGS))
-        if self.place.scheduler:
+        if self.compute.scheduler:
             try:
-                client = Client(self.place.scheduler)
+                client = Client(self.compute.scheduler)
             except (OSError, ValueError) as error:
                 raise LongactError(
-                    f"{self.place.scheduler}: no scheduler answers ({error})"
+                    f"{self.compute.scheduler}: no scheduler answers ({error})"
                 ) from error
         else:
             try:
-                cluster = self._batch_cluster() if self.place.queue else self._local_cluster()
+                cluster = self._batch_cluster() if self.compute.queue else self._local_cluster()
             except RuntimeError as error:
                 cause = error.__cause__ or error
                 raise LongactError(
@@ -126,9 +126,9 @@ class Pool:
                     yield running.pop(future), _outcome(future)
 
     def _local_cluster(self) -> LocalCluster:
-        gpus = torch.cuda.device_count() if self.place.device != "cpu" else 0
+        gpus = torch.cuda.device_count() if self.compute.device != "cpu" else 0
         return LocalCluster(
-            n_workers=self.place.workers,
+            n_workers=self.compute.workers,
             # A second task keeps a GPU's decoders busy while the first one drains.
             threads_per_worker=2 if gpus else 1,
             host="127.0.0.1",
@@ -141,8 +141,8 @@ class Pool:
     def _batch_cluster(self) -> Any:
         import dask_jobqueue
 
-        kind = getattr(dask_jobqueue, QUEUES[self.place.queue or ""])
-        section = f"jobqueue.{self.place.queue}"
+        kind = getattr(dask_jobqueue, QUEUES[self.compute.queue or ""])
+        section = f"jobqueue.{self.compute.queue}"
         # Private to the user, and where the jobs can read it.
         shared = dask.config.get(f"{section}.shared-temp-directory", None) or "."
         keys = self._stack.enter_context(
@@ -151,6 +151,7 @@ class Pool:
         try:
             cluster = kind(
                 security=True,
+                worker_command="longact._worker",
                 shared_temp_directory=keys,
                 processes=dask.config.get(f"{section}.processes", None) or 1,
                 scheduler_options={
@@ -168,20 +169,20 @@ class Pool:
                 f"set cores and memory under {section} in dask's configuration"
             ) from error
         # Unlike `scale`, this submits a new job for one that is cancelled or runs out of time.
-        cluster.adapt(minimum_jobs=self.place.workers, maximum_jobs=self.place.workers)
+        cluster.adapt(minimum_jobs=self.compute.workers, maximum_jobs=self.compute.workers)
         return cluster
 
 
-def task_share(place: Place, alone: bool = False) -> tuple[str, int]:
+def task_share(compute: ComputeOptions, alone: bool = False) -> tuple[str, int]:
     """In a task: its device and its number of cores. `alone`, it has all of its worker's."""
     worker = get_worker()
-    if place.scheduler or place.queue:
+    if compute.scheduler or compute.queue:
         # These workers have a thread, and so a task, for each of their cores.
-        return place.device, worker.state.nthreads if alone else 1
-    device = choose_device(place.device, torch, first_gpu=int(str(worker.name)))
+        return compute.device, worker.state.nthreads if alone else 1
+    device = choose_device(compute.device, first_gpu=int(str(worker.name)))
     # A worker that was given two threads for a GPU may turn out to have none that works.
     tasks = worker.state.nthreads if device == "cpu" and not alone else 1
-    return device, max(1, joblib.cpu_count() // (place.workers * tasks))
+    return device, max(1, joblib.cpu_count() // (compute.workers * tasks))
 
 
 def _outcome(future: Future[R]) -> R | KilledWorker:

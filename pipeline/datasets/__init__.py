@@ -2,12 +2,12 @@
 
 import logging
 from collections.abc import Callable
-from os import PathLike
 from pathlib import Path
 
 from pipeline.datasets import breakfast, charades, epic
 from pipeline.datasets.source import Source
 from stores.errors import SettingsError
+from stores.files import PathName
 from stores.manifest import Manifest
 
 DATASETS: dict[str, Callable[[Source], Manifest]] = {
@@ -24,11 +24,18 @@ log = logging.getLogger("longact")
 
 def read_dataset(
     name: str,
-    annotations: str | PathLike[str],
-    videos: str | PathLike[str] | None = None,
+    annotations: PathName,
+    videos: PathName | None = None,
     split: str | None = None,
 ) -> Manifest:
-    """`videos` defaults to the folder of annotations. `split` is Breakfast's: paper, s1 to s4."""
+    """List the clips, labels and splits of a public data set.
+
+    Args:
+        name: "breakfast", "breakfast-actions", "charades", "epic55", "epic100" or "epic55-videos".
+        annotations: The folder of its annotations.
+        videos: The folder of its videos. By default that of the annotations.
+        split: For Breakfast, "paper" (the default) or "s1" to "s4".
+    """
     if name not in DATASETS:
         raise SettingsError(f"no data set is named '{name}'; choose from: {', '.join(DATASETS)}")
     if split is not None and not name.startswith("breakfast"):

@@ -10,12 +10,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from heads.evaluation import Evaluation
-from heads.tasks import EPIC_100_CLASSES, Task
+from heads.evaluation import Evaluation, assess
+from heads.run import Run
+from heads.tasks import Task
+from heads.tasks.verb_noun import EPIC_100_CLASSES
 from stores.errors import RunError, SettingsError
-from stores.files import replacing, require_ours
+from stores.files import PathName, replacing, require_ours
+from stores.location import Where
 from stores.spec import FeatureSpec
 
+CHALLENGES = ("epic55", "epic100", "charades")
 ACTIONS_KEPT = 100
 # A line of 157 scores, or a zip file that starts with one of the challenges' files.
 SIGNATURE = rb"\w+( [\d.e-]+){157}\n|PK\x03\x04.{26}(seen|test)\.json"
@@ -24,13 +28,40 @@ log = logging.getLogger("longact")
 
 
 def write_submission(
+    run: PathName,
+    out: PathName,
+    challenge: str,
+    *,
+    supervision: Mapping[str, int] | None = None,
+    store: Where | None = None,
+    device: str = "auto",
+) -> int:
+    """Write a run's test scores in a benchmark's official form, and give the number of clips.
+
+    Args:
+        run: The folder of a run that was trained on the benchmark's manifest.
+        out: The file to write.
+        challenge: "epic55", "epic100" or "charades".
+        supervision: Any of EPIC-100's levels "sls_pt", "sls_tl" and "sls_td".
+        store: The store of the features, instead of the run's own.
+        device: "auto", "cpu", "cuda" or "cuda:N".
+    """
+    if challenge not in CHALLENGES:
+        choices = ", ".join(CHALLENGES)
+        raise SettingsError(f"no challenge is named '{challenge}'; choose from: {choices}")
+    opened = Run(run)
+    evaluation = assess(opened, store=store, device=device)
+    write_scores(challenge, evaluation, opened.spec, Path(out), supervision)
+    return len(evaluation.entries)
+
+
+def write_scores(
     challenge: str,
     evaluation: Evaluation,
     spec: FeatureSpec,
     path: Path,
     supervision: Mapping[str, int] | None = None,
 ) -> None:
-    """`supervision` has any of EPIC-100's levels: sls_pt, sls_tl and sls_td."""
     if supervision and challenge != "epic100":
         raise SettingsError("only epic100 has supervision levels")
     if skipped := evaluation.metrics.get("skipped_clips"):

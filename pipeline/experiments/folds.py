@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
 
+from heads.splits import group_entries
 from stores.classes import ClassList
 from stores.errors import SettingsError
 from stores.manifest import Manifest
-from stores.manifest.splits import group_entries
 
 
 def grouped_folds(manifest: Manifest, count: int) -> list[Manifest]:

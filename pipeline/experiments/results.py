@@ -11,7 +11,7 @@ from typing import Any
 
 from pipeline.experiments.published import published
 from stores.errors import RunError
-from stores.files import require_ours, write_json
+from stores.files import PathName, require_ours, write_json
 from stores.tables import write_table
 
 RECORD = "sweep.json"
@@ -91,12 +91,19 @@ def save_results(folder: Path, results: Sequence[Result], runs: Sequence[Path]) 
     )
 
 
-def gather_tables(folder: Path, out: Path | None = None) -> str:
-    """The Markdown tables of a sweep, or of the sweeps in a folder; with `out`, saved for DVC."""
+def gather_tables(folder: PathName, out: PathName | None = None) -> str:
+    """The results of sweeps, as Markdown tables.
+
+    Args:
+        folder: A sweep, or a folder of sweeps.
+        out: A folder in which to save tables.md, results.csv and metrics.json.
+    """
+    folder = Path(folder)
     found = [record.parent for record in sorted(folder.glob(f"*/{RECORD}"))] or [folder]
     sweeps = {sweep.resolve().name: load_sweep(sweep)[0] for sweep in found}
     tables = "\n\n".join(f"## {plain(name)}\n\n{as_markdown(r)}" for name, r in sweeps.items())
     if out is not None:
+        out = Path(out)
         require_ours(out / "metrics.json", "a table", rb'\{\s*"[^\n]*": \{\s*"mean"')
         require_ours(out / "results.csv", "a table", rb"experiment,backbone,variant,")
         require_ours(out / "tables.md", "a table", rb"## [^\n]*\n\n\| backbone +\| head")

@@ -6,23 +6,24 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, fields
 from functools import partial
-from os import PathLike
 from pathlib import Path
 from urllib.parse import quote
 
 import torch
-from tqdm import tqdm
 
 from heads.evaluation import evaluate
-from heads.metrics import Metrics
+from heads.labelled_clips import match_features
 from heads.recipe import Order
-from heads.training import choose_recipe, match_features, train
-from pipeline.cluster.place import Place
+from heads.tasks import Metrics
+from heads.training import choose_recipe, train
+from pipeline.cluster.compute import ComputeOptions
 from pipeline.experiments.folds import grouped_folds
 from pipeline.experiments.results import Outcome, Result, require_free, save_results, summarise
 from stores.errors import LongactError, SettingsError, require_within
+from stores.files import PathName
 from stores.location import Location, Where
 from stores.manifest import Manifest
+from stores.progress import progress_bar
 
 MOST_SEEDS = 1000
 # torch has one random generator for a process, which a worker's threads must not share.
@@ -51,9 +52,9 @@ class _Trial:
 
 
 def sweep(
-    source: str | PathLike[str],
+    source: PathName,
     store: Where,
-    out: str | PathLike[str],
+    out: PathName,
     *,
     heads: Sequence[str] = ("videograph",),
     settings: Mapping[str, object] | None = None,
@@ -63,17 +64,33 @@ def sweep(
     orders: Sequence[Order] = ("natural",),
     split: str = "test",
     paper: str | None = None,
-    place: Place | None = None,
+    place: ComputeOptions | None = None,
     skip_missing: bool = False,
     replace: bool = False,
     progress: bool = True,
 ) -> list[Result]:
-    """Runs that `out` already holds from the same code are reused. A head is NAME or NAME:PRESET.
+    """Train and score every combination of heads, settings, seeds and folds.
 
-    `folds` cross-validates over all labelled clips, whatever their splits. `paper` names the data
-    set whose published figures go beside the results.
+    Gives the mean and spread of each metric. Runs that the same code has finished are reused.
+
+    Args:
+        source: A manifest, or a folder with a sub-folder of videos for each class.
+        store: The store that holds the clips' features.
+        out: The folder for the runs and their results.
+        heads: Each as NAME or NAME:PRESET.
+        settings: Settings for every head that has them.
+        vary: For each setting to vary, the values to try.
+        seeds: How many seeds to train with.
+        folds: Cross-validate over all the labelled clips in so many folds, whatever their splits.
+        orders: The orders of time to score in: "natural", "reversed" or "random".
+        split: The split to score, "val" or "test".
+        paper: The data set whose published figures go beside the results.
+        place: Where the runs are trained.
+        skip_missing: Leave out the clips that the store lacks, instead of refusing.
+        replace: Discard the runs in `out` that have other settings or code.
+        progress: Show a progress bar.
     """
-    place, folder = place or Place(), Path(out).absolute()
+    compute, folder = place or ComputeOptions(), Path(out).absolute()
     require_within("seeds", seeds, 1, MOST_SEEDS)
     require_free(folder)
     variants = list(_variants(heads, settings or {}, vary or {}))
@@ -85,16 +102,16 @@ def sweep(
         for variant, seed, fold in itertools.product(variants, range(seeds), manifests.items())
     ]
     attempt = partial(
-        _attempt, features.location, folder, split, orders, place, skip_missing, replace
+        _attempt, features.location, folder, split, orders, compute, skip_missing, replace
     )
     outcomes = []
     with ExitStack() as stack:
         finished: Iterator[tuple[_Trial, object]] = ((trial, attempt(trial)) for trial in trials)
-        if place.is_cluster:
+        if compute.is_cluster:
             from pipeline.cluster.pool import Pool
 
-            finished = stack.enter_context(Pool(place)).map(attempt, trials)
-        for trial, by_order in tqdm(finished, total=len(trials), unit="run", disable=not progress):
+            finished = stack.enter_context(Pool(compute)).map(attempt, trials)
+        for trial, by_order in progress_bar(len(trials), "run", progress, iterable=finished):
             if not isinstance(by_order, dict):
                 raise LongactError(f"{folder / trial.folder}: every worker that tried it died")
             outcomes += [Outcome(trial.variant.name, trial.seed, *o) for o in by_order.items()]
@@ -131,16 +148,16 @@ def _attempt(
     out: Path,
     split: str,
     orders: Sequence[Order],
-    place: Place,
+    compute: ComputeOptions,
     skip_missing: bool,
     replace: bool,
     trial: _Trial,
 ) -> dict[Order, Metrics]:
-    device = place.device
-    if place.is_cluster:
+    device = compute.device
+    if compute.is_cluster:
         from pipeline.cluster.pool import task_share
 
-        device, cores = task_share(place, alone=True)
+        device, cores = task_share(compute, alone=True)
         torch.set_num_threads(cores)
     variant, folder = trial.variant, out / trial.folder
     with _SEEDED:

@@ -12,6 +12,7 @@ from typing import Any
 import yaml
 
 from stores.errors import LongactError, SettingsError
+from stores.files import PathName
 
 IGNORED = ("/videos", "/annotations", "/dvc_plots/", ".*.lock")
 COMMITTED = (".dvc", ".dvcignore", ".gitignore", "dvc.yaml", "params.yaml")
@@ -25,25 +26,33 @@ log = logging.getLogger("longact")
 
 
 def create_project(
-    folder: Path,
+    folder: PathName,
     dataset: str | None = None,
-    videos: Path | None = None,
-    annotations: Path | None = None,
+    videos: PathName | None = None,
+    annotations: PathName | None = None,
     **features: Any,
 ) -> None:
-    """`features` are options of `longact extract`, for a project of the user's own videos."""
-    pipeline, params = _templates(dataset, {k: v for k, v in features.items() if v is not None})
+    """Write a DVC project for the user's own videos, or for a paper's experiments.
+
+    Args:
+        folder: The project's folder.
+        dataset: "breakfast", "charades", "epic55", "epic100" or "epic55-videos".
+        videos: The folder of videos, which the project links to.
+        annotations: The data set's annotations, if they lie apart from its videos.
+        **features: Options of `longact extract`, such as `backbone` and `weights`.
+    """
+    folder, features = Path(folder), {k: v for k, v in features.items() if v is not None}
+    if "weights" in features:
+        features["weights"] = str(Path(features["weights"]).absolute())
+    pipeline, params = _templates(dataset, features)
     # Links keep the user's paths out of the stages' shell commands.
-    links = {"videos": videos or annotations, "annotations": annotations or videos}
-    links = {
-        name: target.resolve()
-        for name, target in links.items()
-        if target
-        and (dataset or name == "videos")
-        and target.resolve() != (folder / name).resolve()
-    }
+    inputs = {"videos": videos or annotations}
+    if dataset:
+        inputs["annotations"] = annotations or videos
+    targets = {name: Path(target).resolve() for name, target in inputs.items() if target}
+    links = {name: path for name, path in targets.items() if path != (folder / name).resolve()}
     for name, target in links.items():
-        if target is not None and folder.resolve().is_relative_to(target):
+        if folder.resolve().is_relative_to(target):
             raise SettingsError(f"{folder} lies inside the {name}; choose a folder beside them")
     # DVC deletes or overwrites whatever lies where a stage's output goes.
     for name in ("dvc.yaml", "params.yaml", "dvc.lock", *links, *_outputs(pipeline)):
@@ -67,9 +76,9 @@ def create_project(
     }.items():
         with (folder / name).open("a", encoding="utf-8") as file:
             file.write("\n" + "\n".join(lines) + "\n")
-    for name in ("videos", "annotations") if dataset else ("videos",):
-        if target := links.get(name):
-            (folder / name).symlink_to(target)
+    for name in inputs:
+        if name in links:
+            (folder / name).symlink_to(links[name])
         else:
             (folder / name).mkdir(exist_ok=True)
     (folder / "params.yaml").write_text(params, encoding="utf-8")
@@ -103,10 +112,7 @@ def _templates(dataset: str | None, features: dict[str, Any]) -> tuple[str, str]
     offered = sorted(path.name.removesuffix(".yaml") for path in (here / "datasets").iterdir())
     place = (here / "place.yaml").read_text()
     if dataset is None:
-        chosen = {
-            name: str(v.absolute()) if isinstance(v, Path) else v for name, v in features.items()
-        }
-        extract = yaml.safe_dump({"extract": {"backbone": "i3d"} | chosen})
+        extract = yaml.safe_dump({"extract": {"backbone": "i3d"} | features})
         params = (here / "own-params.yaml").read_text().replace("extract: {}\n", extract)
         return (here / "own-stages.yaml").read_text(), params + place
     if dataset not in offered:

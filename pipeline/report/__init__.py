@@ -3,9 +3,8 @@
 import base64
 import html
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 
 import jinja2
@@ -16,9 +15,10 @@ from heads.videograph.nodes import NodeHead
 from pipeline.experiments import results as sweeps
 from pipeline.report import graphs, performance, states
 from pipeline.report.figures import Exhibit, paper_style, to_svg
-from pipeline.report.subject import Subject
+from pipeline.report.reported_run import ORDERS, ReportedRun
 from stores.errors import StoreChangedError, StoreError
-from stores.files import replacing, require_ours
+from stores.files import PathName, as_paths, replacing, require_ours
+from stores.location import Where
 
 
 @dataclass(frozen=True)
@@ -30,21 +30,31 @@ class _Shown:
 
 
 def write_report(
-    folders: Sequence[str | PathLike[str]], out: str | PathLike[str], device: str = "auto"
+    folders: PathName | Iterable[PathName],
+    out: PathName,
+    device: str = "auto",
+    store: Where | None = None,
 ) -> None:
-    """`folders` are runs or sweeps. Of a sweep's seeds and folds, the first is shown in detail."""
+    """Show what runs learned, on one page that works offline.
+
+    Args:
+        folders: Runs or sweeps. Of a sweep's seeds and folds, the first is shown in detail.
+        out: The HTML file to write. Its figures are also saved in a folder beside it.
+        device: "auto", "cpu", "cuda" or "cuda:N".
+        store: The store of the features, instead of each run's own.
+    """
     out = Path(out)
     require_ours(out, "a report", rb"<!doctype html>.*<title>longact report</title>")
     figures = out.with_name(f"{out.stem}-figures")
     swept: list[sweeps.Result] = []
-    subjects = []
-    for folder in map(Path, folders):
+    reported_runs = []
+    for folder in as_paths(folders):
         runs = [folder]
         if (folder / sweeps.RECORD).exists():
             results, runs = sweeps.load_sweep(folder)
             swept += results
             runs = list({run.parent: run for run in reversed(runs)}.values())[::-1]
-        subjects += [Subject(Run(run), device) for run in runs]
+        reported_runs += [ReportedRun(Run(run), device, store) for run in runs]
 
     svgs: dict[Path, bytes] = {}
 
@@ -57,10 +67,10 @@ def write_report(
 
     with paper_style():
         sections = [
-            {"subject": subject, "figures": list(saved(f"run{number}-", _exhibits(subject)))}
-            for number, subject in enumerate(subjects, start=1)
+            {"reported": reported, "figures": list(saved(f"run{number}-", _exhibits(reported)))}
+            for number, reported in enumerate(reported_runs, start=1)
         ]
-        overview = list(saved("", performance.comparison(subjects)))
+        overview = list(saved("", performance.comparison(reported_runs)))
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__name__, "."), autoescape=True)
     page = environment.get_template("page.html").render(
         sections=sections, overview=overview, swept=swept
@@ -84,21 +94,32 @@ def _replace_figures(page: Path, folder: Path, svgs: Mapping[Path, bytes]) -> No
             partial.write_bytes(svg)
 
 
-def _exhibits(subject: Subject) -> Iterator[Exhibit]:
-    yield performance.learning_curves(subject)
-    head = subject.head
+def _exhibits(reported: ReportedRun) -> Iterator[Exhibit]:
+    yield performance.learning_curves(reported)
+    head = reported.head
     if isinstance(head, NodeHead):
-        yield graphs.node_drift(subject)
-    try:
-        yield from performance.by_class(subject)
+        yield graphs.node_drift(reported)
+    if _score(reported):
+        yield from performance.by_class(reported)
         if isinstance(head, NodeHead):
-            yield from graphs.from_features(subject, head)
+            yield from graphs.from_features(reported, head)
         if isinstance(head, StateHead):
-            yield from states.from_features(subject, head)
-        yield from performance.worst_mistakes(subject)
-    except StoreChangedError:
-        raise
+            yield from states.from_features(reported, head)
+        yield from performance.worst_mistakes(reported)
+    elif "natural" in reported.evaluations:
+        yield from performance.by_class(reported)
+    reported.release()
+
+
+def _score(reported: ReportedRun) -> bool:
+    """Score the run in each order. False if it lacks its features, and has only saved scores."""
+    try:
+        for order in ORDERS:
+            reported.evaluation(order)
     except StoreError as error:
-        subject.notes.append(f"The figures that need its features are left out. {error}")
-    finally:
-        subject.release()
+        if reported.has_named_store or isinstance(error, StoreChangedError):
+            raise
+        reported.load_saved_evaluations()
+        reported.notes.append(f"The figures that need its features are left out. {error}")
+        return False
+    return True

@@ -16,7 +16,7 @@ from sklearn.manifold import TSNE
 from heads.draws import evaluation_draws
 from heads.videograph.nodes import NodeHead
 from pipeline.report.figures import GREY, Exhibit, filmstrip, label, panels
-from pipeline.report.subject import Subject
+from pipeline.report.reported_run import ReportedRun
 from stores.manifest import Entry
 
 MOST_CLASSES = 12
@@ -26,8 +26,8 @@ SHOWN_NODES = 6
 STRIP_FRAMES = 8
 
 
-def node_drift(subject: Subject) -> Exhibit:
-    snapshots, history = subject.run.snapshots, subject.run.history
+def node_drift(reported: ReportedRun) -> Exhibit:
+    snapshots, history = reported.run.snapshots, reported.run.history
     epochs = sorted(snapshots)
     nodes = np.stack([snapshots[epoch][:TRACED_NODES].float().numpy() for epoch in epochs])
     points = nodes.reshape(-1, nodes.shape[-1])
@@ -56,16 +56,16 @@ def node_drift(subject: Subject) -> Exhibit:
     return Exhibit("nodes", "The nodes during training", caption, figure)
 
 
-def from_features(subject: Subject, head: NodeHead) -> Iterator[Exhibit]:
+def from_features(reported: ReportedRun, head: NodeHead) -> Iterator[Exhibit]:
     by_class: dict[str, list[Entry]] = {}
-    for entry in subject.evaluation().entries:
+    for entry in reported.evaluation().entries:
         for name in entry.labels or [entry.verb or "no label"]:
             by_class.setdefault(name, []).append(entry)
     largest = sorted(sorted(by_class, key=lambda name: -len(by_class[name]))[:MOST_CLASSES])
     entries = list(dict.fromkeys(e for name in largest for e in by_class[name][:CLIPS_A_CLASS]))
-    seen = evaluation_draws(subject.selection.row_shape[0], head.segments, 1, "natural", "")[0]
+    seen = evaluation_draws(reported.run.input_length, head.segments, 1, "natural", "")[0]
     attention, summaries = [], {}
-    for entry, features in zip(entries, subject.features(entries), strict=True):
+    for entry, features in zip(entries, reported.features(entries), strict=True):
         with torch.inference_mode():
             embedded = head.embed(features[:, seen])
             attention.append(head.attention(embedded)[0].amax(dim=(1, 2)).numpy())
@@ -74,8 +74,8 @@ def from_features(subject: Subject, head: NodeHead) -> Iterator[Exhibit]:
         n: torch.stack([summaries[e] for e in by_class[n][:CLIPS_A_CLASS]]).mean(0) for n in largest
     }
     yield _class_graphs(means)
-    yield _top_frames(subject, entries, seen, np.stack(attention))
-    yield _timeline(subject, entries[0], seen, attention[0])
+    yield _top_frames(reported, entries, seen, np.stack(attention))
+    yield _timeline(reported, entries[0], seen, attention[0])
 
 
 def _class_graphs(means: Mapping[str, torch.Tensor]) -> Exhibit:
@@ -124,7 +124,7 @@ def _draw_graph(
 
 
 def _top_frames(
-    subject: Subject,
+    reported: ReportedRun,
     entries: Sequence[Entry],
     seen: NDArray[np.int64],
     attention: NDArray[np.float32],
@@ -136,7 +136,7 @@ def _top_frames(
         for node in nodes
         for clip in np.argsort(-attention[:, :, node].max(axis=1))[:count]
     ]
-    pictures = subject.thumbnails(wanted)
+    pictures = reported.thumbnails(wanted)
     figure, rows = panels(len(nodes), 1, 1.16 * len(nodes))
     for number, (node, (axes,)) in enumerate(zip(nodes, rows, strict=True)):
         filmstrip(axes, pictures[number * count :][:count])
@@ -159,19 +159,19 @@ def _distinct_nodes(responses: NDArray[np.float32]) -> list[int]:
 
 
 def _timeline(
-    subject: Subject, entry: Entry, seen: NDArray[np.int64], attention: NDArray[np.float32]
+    reported: ReportedRun, entry: Entry, seen: NDArray[np.int64], attention: NDArray[np.float32]
 ) -> Exhibit:
     figure, ((strip,), (heat,)) = panels(2, 1, 3.7, height_ratios=[1, 2])
     count = min(STRIP_FRAMES, len(seen))
     middles = ((np.arange(count) + 0.5) * len(seen) / count).astype(int)
-    filmstrip(strip, subject.thumbnails([(entry, int(place)) for place in seen[middles]]))
+    filmstrip(strip, reported.thumbnails([(entry, int(place)) for place in seen[middles]]))
     strip.set_title(label(entry.clip.id, 80), loc="left")
     rises = (attention - attention.mean(axis=0)).clip(0) ** 2 + 1e-12
     by_moment = np.argsort(np.arange(len(seen)) @ rises / rises.sum(axis=0))
     image = heat.imshow(
         attention[:, by_moment].T, cmap="magma", aspect="auto", interpolation="none"
     )
-    heat.set_xticks(middles, [f"{seconds:.1f}" for seconds in subject.times(entry)[seen[middles]]])
+    heat.set_xticks(middles, [f"{seconds:.1f}" for seconds in reported.times(entry)[seen[middles]]])
     heat.set(xlabel="seconds", ylabel="nodes", yticks=[], frame_on=False)
     figure.colorbar(image, ax=heat, label="attention", pad=0.01)
     caption = "Each node's attention along one clip, with the nodes ordered by when they respond."

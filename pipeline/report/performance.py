@@ -6,10 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import NDArray
-from sklearn.metrics import average_precision_score, confusion_matrix
 
-from heads.metrics import headline
-from heads.tasks import names_of
 from pipeline.report.figures import (
     BLUE,
     GREY,
@@ -20,26 +17,26 @@ from pipeline.report.figures import (
     panels,
     spread_out,
 )
-from pipeline.report.subject import Subject
+from pipeline.report.reported_run import ReportedRun
 
 MOST_CLASSES = 30
 MOST_ANNOTATED = 14
 MISTAKES = 5
-SCORE_NAMES = {"single-label": "balanced accuracy", "multi-label": "mAP", "verb-noun": "mean top-1"}
+ORDER_NAMES = {"natural": "natural order", "random": "time shuffled"}
 
 
-def comparison(subjects: Sequence[Subject]) -> Iterator[Exhibit]:
-    if not (scored := [subject for subject in subjects if len(subject.evaluations) == 2]):
+def comparison(reported_runs: Sequence[ReportedRun]) -> Iterator[Exhibit]:
+    if not (scored := [reported for reported in reported_runs if len(reported.evaluations) == 2]):
         return
     figure, ((axes,),) = panels(1, 1, 0.9 + 0.5 * len(scored))
     for shift, order, colour, name in (
         (-0.19, "natural", BLUE, "natural order"),
         (0.19, "random", GREY, "time shuffled"),
     ):
-        values = [headline(s.run.task, s.evaluations[order].metrics) for s in scored]  # type: ignore[index]
+        values = [s.run.task.headline(s.evaluations[order].metrics) for s in scored]  # type: ignore[index]
         bars = axes.barh(np.arange(len(scored)) + shift, values, 0.36, color=colour, label=name)
         axes.bar_label(bars, [f"{value:.1%}" for value in values], padding=3)
-    names = [f"{label(s.name, 44)}\n{SCORE_NAMES[s.run.task.kind]}" for s in scored]
+    names = [f"{label(s.name, 44)}\n{s.run.task.headline_name}" for s in scored]
     axes.set_yticks(range(len(scored)), names)
     axes.set(xlim=(0, 1.08), ylim=(len(scored) - 0.5, -0.5))
     axes.xaxis.set_major_formatter(PercentFormatter(1))
@@ -48,8 +45,8 @@ def comparison(subjects: Sequence[Subject]) -> Iterator[Exhibit]:
     yield Exhibit("comparison", "Runs compared", caption, figure)
 
 
-def learning_curves(subject: Subject) -> Exhibit:
-    history = subject.run.history
+def learning_curves(reported: ReportedRun) -> Exhibit:
+    history = reported.run.history
     figure, ((loss, score),) = panels(1, 2, 2.5)
     loss.plot(history["epoch"], history["train_loss"], label="training")
     if "val_loss" in history:
@@ -57,10 +54,10 @@ def learning_curves(subject: Subject) -> Exhibit:
         score.plot(history["epoch"], history["val_score"], color=ORANGE)
     loss.set(ylabel="loss", ylim=(0, None))
     loss.legend()
-    score.set(ylabel=f"validation {SCORE_NAMES[subject.run.task.kind]}", ylim=(0, 1.03))
+    score.set(ylabel=f"validation {reported.run.task.headline_name}", ylim=(0, 1.03))
     score.yaxis.set_major_formatter(PercentFormatter(1))
     for axes in (loss, score):
-        axes.axvline(subject.run.metrics["epoch"], color=GREY, linestyle="--", zorder=0)
+        axes.axvline(reported.run.metrics["epoch"], color=GREY, linestyle="--", zorder=0)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.set_xlabel("epoch")
     return Exhibit(
@@ -68,58 +65,48 @@ def learning_curves(subject: Subject) -> Exhibit:
     )
 
 
-def by_class(subject: Subject) -> Iterator[Exhibit]:
-    task = subject.run.task
-    natural, shuffled = subject.evaluation(), subject.evaluation("random")
-    for output in [output for output in task.classes if output != "action"]:
-        truth = task.targets(natural.entries)[output].numpy()
-        members = (
-            truth.astype(bool)
-            if task.is_multi_label
-            else truth[:, None] == np.arange(len(task.classes[output]))
-        )
-        counts = members.sum(axis=0)
-        shown = np.sort(
-            np.argsort(-counts, kind="stable")[: min(MOST_CLASSES, np.count_nonzero(counts))]
-        )
+def by_class(reported: ReportedRun) -> Iterator[Exhibit]:
+    task, natural = reported.run.task, reported.evaluation()
+    for output in task.outputs_to_plot:
+        truth = task.truth(natural.entries, output)
+        counts = truth.sum(axis=0)
+        present = np.count_nonzero(counts)
+        shown = np.sort(np.argsort(-counts, kind="stable")[: min(MOST_CLASSES, present)])
         if not len(shown):
             continue
-        names = [label(task.classes[output][c]) for c in shown]
-        scores = natural.scores[output]
-        if task.is_multi_label:
-            values = [average_precision_score(members[:, c], scores[:, c]) for c in shown]
-        else:
-            values = [(scores.argmax(axis=1)[members[:, c]] == c).mean() for c in shown]
+        names = [label(task.classes[output][number]) for number in shown]
+        values = [task.class_metric(truth, natural.scores[output], number) for number in shown]
         figure, ((axes,),) = panels(1, 1, 0.7 + 0.24 * len(shown))
         bars = axes.barh(range(len(shown)), values, 0.7, tick_label=names)
         axes.bar_label(
             bars, [f"{v:.0%} of {counts[c]}" for v, c in zip(values, shown, strict=True)], padding=3
         )
-        measure = "average precision" if task.is_multi_label else "recall"
-        axes.set(xlim=(0, 1.13), ylim=(len(shown) - 0.4, -0.6), xlabel=measure)
+        metric = task.class_metric_name
+        axes.set(xlim=(0, 1.13), ylim=(len(shown) - 0.4, -0.6), xlabel=metric)
         axes.xaxis.set_major_formatter(PercentFormatter(1))
-        which = (
-            f"the {len(shown)} most frequent classes"
-            if len(shown) < np.count_nonzero(counts)
-            else "each class"
-        )
-        caption = f"The {measure} of {which} in the {subject.split} split, and its number of clips."
+        which = f"the {len(shown)} most frequent classes" if len(shown) < present else "each class"
+        caption = f"The {metric} of {which} in the {reported.split} split, and its number of clips."
         yield Exhibit(f"{output}-classes", f"Results by {output}", caption, figure)
+        yield from _confusions(reported, output, shown, names)
 
-        if not task.is_multi_label:
-            side, margin = min(3.9, 1.2 + 0.25 * len(shown)), 0.6 + 0.06 * max(map(len, names))
-            height, width = side + 0.2 + 0.7 * margin, 2 * side + margin
-            figure, (pair,) = panels(1, 2, height, width, sharey=True)
-            for axes, evaluation, title in zip(
-                pair, (natural, shuffled), ("natural order", "time shuffled"), strict=True
-            ):
-                matrix = confusion_matrix(
-                    truth, evaluation.scores[output].argmax(axis=1), labels=range(len(counts))
-                )
-                _confusion(axes, matrix[np.ix_(shown, shown)], counts[shown], names, title)
-            pair[0].set_ylabel(f"true {output}")
-            caption = "Counts of clips, shaded by their share of each true class."
-            yield Exhibit(f"{output}-confusion", f"Confusions by {output}", caption, figure)
+
+def _confusions(
+    reported: ReportedRun, output: str, shown: NDArray[np.intp], names: list[str]
+) -> Iterator[Exhibit]:
+    task, matrices = reported.run.task, {}
+    for order, found in reported.evaluations.items():
+        matrix = task.confusions(task.truth(found.entries, output), found.scores[output])
+        if matrix is None:
+            return
+        matrices[ORDER_NAMES[order]] = matrix
+    side, margin = min(3.9, 1.2 + 0.25 * len(shown)), 0.6 + 0.06 * max(map(len, names))
+    height, width = side + 0.2 + 0.7 * margin, len(matrices) * side + margin
+    figure, (row,) = panels(1, len(matrices), height, width, sharey=True)
+    for axes, (title, matrix) in zip(row, matrices.items(), strict=True):
+        _confusion(axes, matrix[np.ix_(shown, shown)], matrix.sum(axis=1)[shown], names, title)
+    row[0].set_ylabel(f"true {output}")
+    caption = "Counts of clips, shaded by their share of each true class."
+    yield Exhibit(f"{output}-confusion", f"Confusions by {output}", caption, figure)
 
 
 def _confusion(
@@ -139,29 +126,24 @@ def _confusion(
             axes.text(column, row, str(matrix[row, column]), ha="center", va="center", color=colour)
 
 
-def worst_mistakes(subject: Subject) -> Iterator[Exhibit]:
-    evaluation, task = subject.evaluation(), subject.run.task
-    output = list(task.classes)[-1]
+def worst_mistakes(reported: ReportedRun) -> Iterator[Exhibit]:
+    evaluation, task = reported.evaluation(), reported.run.task
+    output = task.outputs[-1]
     scores, entries = evaluation.scores[output], evaluation.entries
-    truth = np.array(
-        [
-            np.isin(task.classes[output], names_of(e, output)[: None if task.is_multi_label else 1])
-            for e in entries
-        ]
-    )
+    truth = task.truth(entries, output)
     decided = [task.decide(output, row) for row in scores]
-    wrong = [set(d) != set(names_of(e, output)) for d, e in zip(decided, entries, strict=True)]
+    wrong = [set(d) != set(task.names_of(e, output)) for d, e in zip(decided, entries, strict=True)]
     distance = np.abs(scores - truth).sum(axis=1)
     worst = sorted(range(len(entries)), key=lambda row: (not wrong[row], -distance[row]))
     worst = worst[: min(MISTAKES, sum(wrong)) or 3]
-    places = spread_out(subject.selection.row_shape[0], 8)
-    pictures = subject.thumbnails([(entries[row], place) for row in worst for place in places])
+    places = spread_out(reported.run.input_length, 8)
+    pictures = reported.thumbnails([(entries[row], place) for row in worst for place in places])
     figure, rows = panels(len(worst), 1, 1.42 * len(worst))
     for number, (row, (axes,)) in enumerate(zip(worst, rows, strict=True)):
         filmstrip(axes, pictures[number * len(places) :][: len(places)])
         true, predicted = (
             label(", ".join(n) or "nothing", 36)
-            for n in (names_of(entries[row], output), decided[row])
+            for n in (task.names_of(entries[row], output), decided[row])
         )
         verdict = f"is {true}, taken for {predicted}" if wrong[row] else f"is rightly {true}"
         axes.set_title(

@@ -13,7 +13,7 @@ from heads.draws import evaluation_draws
 from heads.states.model import StateHead
 from heads.states.rules import fades
 from pipeline.report.figures import BLUE, GREY, ORANGE, Exhibit, filmstrip, label, panels
-from pipeline.report.subject import Subject
+from pipeline.report.reported_run import ReportedRun
 from stores.manifest import Entry
 
 MOST_VERBS = 16
@@ -21,9 +21,9 @@ CURVED_VERBS = 4
 CLIPS_A_VERB = 12
 
 
-def from_features(subject: Subject, head: StateHead) -> Iterator[Exhibit]:
+def from_features(reported: ReportedRun, head: StateHead) -> Iterator[Exhibit]:
     by_verb: dict[str, list[Entry]] = {}
-    for entry in subject.evaluation().entries:
+    for entry in reported.evaluation().entries:
         if head.book.transitions([entry]).any():
             by_verb.setdefault(entry.verb, []).append(entry)
     if not by_verb:
@@ -31,9 +31,9 @@ def from_features(subject: Subject, head: StateHead) -> Iterator[Exhibit]:
     verbs = sorted(by_verb, key=lambda verb: (-len(by_verb[verb]), verb))[:MOST_VERBS]
     examples = {verb: by_verb[verb][:CLIPS_A_VERB] for verb in verbs}
     embedded = {
-        v: torch.cat([head.embed(x) for x in subject.features(e)]) for v, e in examples.items()
+        v: torch.cat([head.embed(x) for x in reported.features(e)]) for v, e in examples.items()
     }
-    seen = evaluation_draws(subject.selection.row_shape[0], head.segments, 1, "natural", "")[0]
+    seen = evaluation_draws(reported.run.input_length, head.segments, 1, "natural", "")[0]
     yield _curves(head, {verb: (examples[verb], embedded[verb]) for verb in verbs[:CURVED_VERBS]})
     matrices = torch.stack(
         [head.classify(x[:, seen])["transition"].mean(0) for x in embedded.values()]
@@ -43,7 +43,7 @@ def from_features(subject: Subject, head: StateHead) -> Iterator[Exhibit]:
     )
     states = [state for state, used in zip(head.book.states, changed, strict=True) if used]
     yield _transitions(verbs, states, matrices[:, :, changed])
-    yield _maps(subject, head, [examples[verb][0] for verb in verbs[:CURVED_VERBS]], seen)
+    yield _maps(reported, head, [examples[verb][0] for verb in verbs[:CURVED_VERBS]], seen)
 
 
 def _curves(head: StateHead, by_verb: dict[str, tuple[list[Entry], Tensor]]) -> Exhibit:
@@ -96,12 +96,12 @@ def _transitions(verbs: Sequence[str], states: Sequence[str], matrices: Tensor) 
 
 
 def _maps(
-    subject: Subject, head: StateHead, entries: Sequence[Entry], seen: NDArray[np.int64]
+    reported: ReportedRun, head: StateHead, entries: Sequence[Entry], seen: NDArray[np.int64]
 ) -> Exhibit:
     figure, grid = panels(len(entries), 3, 0.95 * len(entries) + 0.1)
-    pictures = subject.thumbnails([(entry, int(place)) for entry in entries for place in seen])
+    pictures = reported.thumbnails([(entry, int(place)) for entry in entries for place in seen])
     for number, (entry, features) in enumerate(
-        zip(entries, subject.features(entries), strict=True)
+        zip(entries, reported.features(entries), strict=True)
     ):
         frames = np.stack(pictures[number * len(seen) :][: len(seen)])
         maps = head.activation_maps(features[:, seen])[0]

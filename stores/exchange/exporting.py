@@ -8,9 +8,8 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
-from os import PathLike
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +17,7 @@ from numpy.typing import NDArray
 from stores.clips import Footage
 from stores.errors import SettingsError, StoreError, listing
 from stores.exchange.index import INDEX, Layout, nearest_bursts, read_index
-from stores.files import is_vacant, replacing, sha256_of, write_json
+from stores.files import PathName, is_vacant, replacing, sha256_of, write_json
 from stores.fingerprints import content_hashes
 from stores.ledger import StoredClip
 from stores.location import Where
@@ -35,14 +34,20 @@ log = logging.getLogger("longact")
 
 def export_features(
     where: Where,
-    folder: str | PathLike[str],
+    folder: PathName,
     layout: Layout = "TxC",
     pooling: Pooling | None = None,
 ) -> int:
-    """Write float32 arrays with space pooled away, and an index with each position's time.
+    """Write a float32 .npy for each clip with space pooled away, and give the number of clips.
 
-    At a fixed stride, CxT has a column for each frame, as MS-TCN needs.
+    Args:
+        where: The store to read.
+        folder: The folder to write. It gets an index.json with the ids and times.
+        layout: "TxC", or "CxT" for MS-TCN, which at a fixed stride has a column for each frame.
+        pooling: "max" or "mean", over space. By default the store's.
     """
+    if layout not in get_args(Layout) or pooling not in (None, *get_args(Pooling)):
+        raise SettingsError("layout must be TxC or CxT, and pooling max or mean")
     store, folder = FeatureStore(where), Path(folder)
     if unfinished := sorted(store.ledger.ids - set(store.ids)):
         # ActionFormer, for one, passes over a missing file without a word.

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +15,11 @@ from stores.clips import Clip, Footage
 from stores.creation import open_writer
 from stores.errors import SettingsError, StoreError, VideoError, listing, require_within
 from stores.exchange.index import INDEX, Layout, middle_frames, read_index
+from stores.files import PathName
 from stores.fingerprints import content_hashes, split_fingerprint
 from stores.location import Where
 from stores.manifest.folder import visible_files
+from stores.records import read_record
 from stores.spec import FeatureSpec, imported_spec
 from stores.store import FeatureStore, stored_spec
 from stores.tables import printable
@@ -49,16 +50,24 @@ class _File:
 
 
 def import_features(
-    folder: str | PathLike[str],
+    folder: PathName,
     where: Where,
     layout: Layout | None = None,
     step_seconds: float | None = None,
     replace_store: bool = False,
     source: str | None = None,
 ) -> int:
-    """Make a store from .npy files. An untouched export gets its ids, times and spec back.
+    """Make a store from .npy files, and give the number of clips.
 
-    `source` names what made other features. Imports count as alike only under the same name.
+    An untouched export gets its ids, times and spec back.
+
+    Args:
+        folder: A folder with a .npy file for each clip.
+        where: The store to write.
+        layout: "TxC" or "CxT". By default it is told from the shapes.
+        step_seconds: The time from one feature vector to the next. By default 1.
+        replace_store: Empty the store first if it holds features of another kind.
+        source: A name for what made the features. Imports count as alike only under one name.
     """
     require_within("step_seconds", step_seconds, 1e-6, 1e6)
     folder = Path(folder)
@@ -76,7 +85,7 @@ def import_features(
         raise StoreError(listing(f"{folder}: most files have {channels} channels, but:", odd))
 
     if untouched and index["spec_is_exact"] and step_seconds is None and source is None:
-        spec = FeatureSpec.from_dict(index["spec"])
+        spec = read_record(FeatureSpec, index["spec"], folder / INDEX, StoreError)
         files = [_as_exported(folder / name, listed[name], index) for name in hashes]
     else:
         step = step_seconds or _step_of(index)
@@ -192,12 +201,12 @@ def _write(
         where, spec, (1, 1, channels), replace_store, lambda: count_rows(clips)
     ) as writer:
         plan = writer.plan(clips, count_rows, [file.fingerprint for file in files.values()])
-        for id_, parts in groupby(plan.todo, lambda clip: clip.id):
+        for id_, slots in groupby(plan.todo, lambda slot: slot.clip.id):
             file = files[id_]
             maps = file.vectors()[:, None, None]
-            for clip in parts:
-                rows = slice(clip.part * spec.segments, (clip.part + 1) * spec.segments)
-                writer.write(plan.todo[clip], maps[rows], file.times[rows], file.footage)
+            for slot in slots:
+                rows = slice(slot.part * spec.segments, (slot.part + 1) * spec.segments)
+                writer.write(slot, maps[rows], file.times[rows], file.footage)
 
 
 def _load(path: Path) -> NDArray[Any]:

@@ -1,9 +1,9 @@
 """A manifest is a table of clips with labels and splits. A folder of videos is one too."""
 
-from os import PathLike
 from pathlib import Path
 
 from stores.clips import Clip
+from stores.files import PathName
 from stores.manifest.checks import check_labels
 from stores.manifest.folder import read_folder
 from stores.manifest.model import SPLITS, Entry, Manifest, TaskKind
@@ -24,15 +24,19 @@ __all__ = [
 ]
 
 
-def read_manifest(source: str | PathLike[str]) -> Manifest:
-    """Read a CSV manifest or a folder, refusing labels and splits that cannot be right."""
+def read_manifest(source: PathName) -> Manifest:
+    """Read a list of clips, refusing labels and splits that cannot be right.
+
+    Args:
+        source: A CSV or .xlsx table, or a folder of videos.
+    """
     path = Path(source)
     manifest = read_folder(path) if path.is_dir() else read_csv(path)
     check_labels(manifest)
     return manifest
 
 
-def read_clips(source: str | PathLike[str]) -> list[Clip]:
+def read_clips(source: PathName) -> list[Clip]:
     """The clips alone: stage one has no use for labels and splits, right or wrong."""
     path = Path(source)
     manifest = (read_folder if path.is_dir() else read_csv)(path, with_labels=False)

@@ -19,6 +19,12 @@ _SPLIT_SPELLINGS = {
 TOUCHING_SECONDS = 0.05
 
 TaskKind = Literal["single-label", "multi-label", "verb-noun"]
+# The column that names each kind of task. An empty cell under "labels" means "none of these".
+LABEL_COLUMN: dict[TaskKind, str] = {
+    "single-label": "label",
+    "multi-label": "labels",
+    "verb-noun": "verb",
+}
 
 
 def split_named(text: str) -> str | None:
@@ -89,6 +95,9 @@ class Manifest:
         ]
         return replace(self, entries=entries)
 
+    @property
+    def label_column(self) -> str:
+        return LABEL_COLUMN[self.task or "single-label"]
+
     def is_labelled(self, entry: Entry) -> bool:
-        # In a multi-label task, "none of these" is an answer.
-        return self.task == "multi-label" or bool(entry.labels or entry.verb)
+        return self.label_column == "labels" or bool(entry.labels or entry.verb)

@@ -5,16 +5,15 @@ import posixpath
 import re
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from os import PathLike
 from pathlib import Path
 from urllib.parse import quote, unquote_to_bytes
 
 from stores.classes import ClassList, read_class_list, write_class_list
 from stores.clips import Clip
 from stores.errors import TableError
-from stores.files import require_ours
+from stores.files import PathName, require_ours
 from stores.manifest.columns import CLIP_COLUMNS, LABEL_COLUMNS, find_columns
-from stores.manifest.model import SPLITS, Entry, Manifest, TaskKind, split_named
+from stores.manifest.model import LABEL_COLUMN, SPLITS, Entry, Manifest, TaskKind, split_named
 from stores.manifest.times import parse_seconds
 from stores.regions import Region
 from stores.tables import Row, printable, read_table, refuse, write_table
@@ -52,8 +51,14 @@ def read_csv(path: Path, with_labels: bool = True) -> Manifest:
     return Manifest(path, list(entries.values()), task, classes)
 
 
-def write_manifest(manifest: Manifest, path: str | PathLike[str], replace: bool = False) -> None:
-    """Write CSV with paths relative to it, and the class list beside it if there is one."""
+def write_manifest(manifest: Manifest, path: PathName, replace: bool = False) -> None:
+    """Write a manifest as CSV, with its class list beside it if it has one.
+
+    Args:
+        manifest: What `read_manifest` or `read_dataset` gave.
+        path: The file to write. Videos are named relative to it.
+        replace: Overwrite a manifest that has other content.
+    """
     path = Path(path)
     if path.suffix.lower() == ".xlsx":
         raise TableError(f"{path}: manifests are written as CSV; name a .csv file")
@@ -66,8 +71,7 @@ def write_manifest(manifest: Manifest, path: str | PathLike[str], replace: bool 
         "stop": lambda entry: entry.clip.stop_seconds or "",
         "fps": lambda entry: entry.clip.fps or "",
         "region": lambda entry: str(entry.clip.region or ""),
-        "labels" if manifest.task == "multi-label" else "label": lambda e: "|".join(e.labels),
-        "verb": lambda entry: entry.verb,
+        manifest.label_column: lambda entry: entry.verb or "|".join(entry.labels),
         "noun": lambda entry: entry.nouns[0] if entry.nouns else "",
         "nouns": lambda entry: "|".join(entry.nouns),
         "split": lambda entry: entry.split,
@@ -80,7 +84,7 @@ def write_manifest(manifest: Manifest, path: str | PathLike[str], replace: bool 
     write_class_list(manifest.classes, path, replace)
 
 
-def video_cell(path: str | PathLike[str]) -> str:
+def video_cell(path: PathName) -> str:
     """The path itself or, where a cell could not hold that, its percent-encoded form."""
     text = os.fspath(path)
     return URL_PREFIX + quote(os.fsencode(text)) if _UNFIT_FOR_A_CELL.search(text) else text
@@ -90,15 +94,10 @@ def _task(path: Path, columns: Collection[str]) -> TaskKind | None:
     has_noun = "noun" in columns or "nouns" in columns
     if ("verb" in columns) != has_noun:
         raise TableError(f"{path}: a 'verb' column and a 'noun' or 'nouns' column go together")
-    by_column: dict[str, TaskKind] = {
-        "label": "single-label",
-        "labels": "multi-label",
-        "verb": "verb-noun",
-    }
-    found = [name for name in by_column if name in columns]
+    found = {name: kind for kind, name in LABEL_COLUMN.items() if name in columns}
     if len(found) > 1:
         raise TableError(f"{path}: the columns {' and '.join(found)} name different tasks")
-    return by_column[found[0]] if found else None
+    return next(iter(found.values()), None)
 
 
 def _entry(row: Row, folder: Path) -> Entry:

@@ -23,8 +23,8 @@ def make_store(folder, features, name="features.zarr", salt="", **spec):
     segments, *map_shape = next(iter(features.values())).shape
     spec = spec_for(segments=segments, **spec)
     with open_writer(folder / name, spec, tuple(map_shape)) as writer:
-        for clip, slot in writer.plan(clips).todo.items():
-            writer.write(slot, features[clip.id].astype("float16"), np.arange(segments) * 1.0)
+        for slot in writer.plan(clips).todo:
+            writer.write(slot, features[slot.clip.id].astype("float16"), np.arange(segments) * 1.0)
     return folder / name
 
 

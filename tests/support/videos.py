@@ -3,7 +3,7 @@
 import av
 import numpy as np
 
-from extract.decoding.frames import Samples, decode_clips
+from extract.decoding.frames import DecodingPlan, decode_clips
 from pipeline.demo.encoding import write_video
 from stores.spec import FeatureSpec
 
@@ -52,7 +52,7 @@ def read_straight_through(path, size=64):
 def decode(clips, spec, threads=1):
     """The last announced samples by clip, and the pictures by frame number."""
     for message in decode_clips(clips, spec, threads):
-        if isinstance(message, Samples):
+        if isinstance(message, DecodingPlan):
             samples, pictures = message.of_clips, {}
         else:
             pictures[message.frame] = message.pixels

@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from extract.backbones.convolution import FusedConv
+from extract.kernels.convolution import FusedConv
 
 # Small and reciprocal, which keeps the rounding error near 1e-6. The last is always infinity.
 POINTS = (1, -1, 0, 2, -1 / 2, 1 / 2)
@@ -25,7 +25,7 @@ CACHED_ELEMENTS = 400_000
 
 class Winograd:
     @staticmethod
-    def pays(conv: FusedConv, x: Tensor) -> bool:
+    def is_faster(conv: FusedConv, x: Tensor) -> bool:
         return (
             x.dtype == torch.float32
             and conv.weight.shape[-2:] in ((3, 3), (4, 4))
@@ -37,8 +37,8 @@ class Winograd:
 
     def __init__(self, conv: FusedConv, x: Tensor) -> None:
         # numba takes 0.3 s to start, which a GPU and `--fast` are spared.
-        from extract.backbones import tiles
-        from extract.backbones.registers import LANES, ROWS
+        from extract.kernels import tiles
+        from extract.kernels.registers import LANES, ROWS
 
         axes = zip(x.shape[2:], conv.padding, conv.weight.shape[2:], strict=True)
         self.shape = (*(size + 2 * pad - taps + 1 for size, pad, taps in axes), len(conv.weight))
@@ -70,7 +70,7 @@ class Winograd:
 
     def __call__(self, x: Tensor, window: int = 1) -> Tensor:
         """A `window` of 2 or 3 max-pools with a stride of 2. That needs even sides and a ReLU."""
-        from extract.backbones import tiles
+        from extract.kernels import tiles
 
         assert x.shape[1:] == self._input_shape  # the kernel checks no bounds
         *steps, height, width, outputs = self.shape

@@ -4,7 +4,8 @@ import logging
 import re
 import warnings
 from functools import cache
-from types import ModuleType
+
+import torch
 
 from stores.errors import SettingsError, first_line
 
@@ -12,8 +13,8 @@ log = logging.getLogger("longact")
 
 
 @cache  # so that a process keeps its choice, and explains it once
-def choose_device(name: str, torch: ModuleType, first_gpu: int = 0) -> str:
-    """`name` as torch spells it. Callers hand in `torch`, since this package loads without it.
+def choose_device(name: str, first_gpu: int = 0) -> str:
+    """The device that `name` stands for, as torch spells it.
 
     `auto` and `cuda` take the first GPU that works, counting round from `first_gpu`.
     """
@@ -28,7 +29,7 @@ def choose_device(name: str, torch: ModuleType, first_gpu: int = 0) -> str:
     indices = [int(match[1])] if match[1] else [(first_gpu + n) % gpus for n in range(gpus)]
     problem = None
     for device in (f"cuda:{index}" for index in indices):
-        if not (problem := _why_unusable(device, torch)):
+        if not (problem := _why_unusable(device)):
             return device
     if name != "auto":
         raise SettingsError(f"cannot use '{name}': {problem}")
@@ -37,7 +38,7 @@ def choose_device(name: str, torch: ModuleType, first_gpu: int = 0) -> str:
     return "cpu"
 
 
-def _why_unusable(device: str, torch: ModuleType) -> str | None:
+def _why_unusable(device: str) -> str | None:
     """torch also counts GPUs that it has no driver or no code for. Only running a kernel tells."""
     try:
         with warnings.catch_warnings(action="ignore"):  # torch says the same at length

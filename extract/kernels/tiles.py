@@ -10,8 +10,8 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from extract.backbones.kernel_cache import cached_kernel
-from extract.backbones.registers import LANES, ROWS, greatest, multiply
+from extract.kernels.kernel_cache import cached_kernel
+from extract.kernels.registers import LANES, ROWS, greatest, multiply
 
 Array = NDArray[np.float32]
 

@@ -9,7 +9,7 @@ import math
 import torch
 from torch import Tensor
 
-from extract.backbones.convolution import FusedConv
+from extract.kernels.convolution import FusedConv
 
 # For each input channel. With fewer, converting the input costs as much as is saved.
 LEAST_WEIGHTS = 1024
@@ -17,7 +17,7 @@ LEAST_WEIGHTS = 1024
 
 class Int8:
     @staticmethod
-    def pays(conv: FusedConv, x: Tensor) -> bool:
+    def is_faster(conv: FusedConv, x: Tensor) -> bool:
         """Only `--fast` computes in bfloat16, and every processor that does has VNNI."""
         weights = conv.weight.numel() / x.shape[1]
         return x.dtype == torch.bfloat16 and conv.groups == 1 and weights >= LEAST_WEIGHTS

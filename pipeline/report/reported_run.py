@@ -5,35 +5,38 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from extract.decoders import first_pictures
+from extract.decoding.pool import first_pictures
 from heads.base import Head
-from heads.evaluation import Evaluation, assess
-from heads.feed import Feed, fit_length
+from heads.evaluation import Evaluation, assess, saved_evaluation
+from heads.feed import Feed, read_input
 from heads.recipe import Order
 from heads.run import Run
 from heads.run_data import own_features
 from pipeline.experiments.results import fractions
 from stores.errors import VideoError
 from stores.fingerprints import fingerprints
+from stores.location import Where
 from stores.manifest import Entry
 from stores.selection import Selection
 
+ORDERS: tuple[Order, ...] = ("natural", "random")
 MAIN_SCORES = ("accuracy", "balanced_accuracy", "map", "verb.top1", "noun.top1", "action.top1")
 THUMBNAIL_SIDE = 112
 NO_PICTURE = np.full((THUMBNAIL_SIDE, THUMBNAIL_SIDE, 3), 225, np.uint8)
 MOVED = "Some videos have moved or changed; grey squares stand for their frames."
 
 
-class Subject:
-    def __init__(self, run: Run, device: str) -> None:
-        self.run, self._device = run, device
+class ReportedRun:
+    def __init__(self, run: Run, device: str, store: Where | None) -> None:
+        self.run, self._device, self._store = run, device, store
+        self.has_named_store = store is not None
         self.name = str(run.folder)
         self.notes: list[str] = []
         self.evaluations: dict[Order, Evaluation] = {}
+        self._times: dict[Entry, NDArray[np.float64]] = {}
         manifest = run.manifest
         labelled = {entry.split for entry in manifest.entries if manifest.is_labelled(entry)}
         self.split = next(split for split in ("test", "val", "train") if split in labelled)
@@ -46,33 +49,43 @@ class Subject:
     def selection(self) -> Selection:
         """The features of the split that is shown."""
         run = self.run
-        return own_features(run, run.open_store(), run.manifest.split(self.split))[0]
+        return own_features(run, run.open_store(self._store), run.manifest.split(self.split))[0]
 
     def evaluation(self, order: Order = "natural") -> Evaluation:
         """Of the labelled clips alone."""
         if order not in self.evaluations:
-            found = assess(self.run, self.split, order, device=self._device)
-            rows = [r for r, e in enumerate(found.entries) if self.run.manifest.is_labelled(e)]
-            scores = {output: values[rows] for output, values in found.scores.items()}
-            self.evaluations[order] = replace(
-                found, entries=[found.entries[r] for r in rows], scores=scores
-            )
+            found = assess(self.run, self.split, order, store=self._store, device=self._device)
+            self._keep_labelled(order, found)
         return self.evaluations[order]
 
+    def load_saved_evaluations(self) -> None:
+        """Without the features, take what `longact evaluate` has saved in the run."""
+        for order in ORDERS:
+            if found := saved_evaluation(self.run, self.split, order):
+                self._keep_labelled(order, found)
+
+    def _keep_labelled(self, order: Order, found: Evaluation) -> None:
+        rows = [r for r, e in enumerate(found.entries) if self.run.manifest.is_labelled(e)]
+        scores = {output: values[rows] for output, values in found.scores.items()}
+        entries = [found.entries[row] for row in rows]
+        self.evaluations[order] = replace(found, entries=entries, scores=scores)
+
     def main_scores(self) -> list[tuple[str, float]]:
-        metrics = self.evaluations["natural"].metrics if self.evaluations else {}
+        metrics = self.evaluations["natural"].metrics if "natural" in self.evaluations else {}
         return [(name, value) for name, value in fractions(metrics) if name in MAIN_SCORES]
 
     def features(self, entries: Sequence[Entry]) -> Iterator[Tensor]:
         """Each entry's stored positions as the head takes them, in a batch of one."""
         ids = [entry.clip.id for entry in entries]
-        return (
-            clip[None].float() for clip in Feed(self.selection, self.head.reduce, 0).stream(ids, 4)
-        )
+        feed = Feed(self.selection, self.run.input_length, self.head.reduce, memory_gb=0)
+        return (clip.features[None].float() for clip in feed.stream(ids, 4))
 
     def times(self, entry: Entry) -> NDArray[np.float64]:
-        stored = torch.from_numpy(self.selection.times(entry.clip.id))
-        return fit_length(stored, self.selection.row_shape[0]).numpy()
+        """The time of each of the segments that `features` gives."""
+        if entry not in self._times:
+            clip = read_input(self.selection, entry.clip.id, self.run.input_length, lambda x: x)
+            self._times[entry] = clip.times.numpy()
+        return self._times[entry]
 
     def thumbnails(self, wanted: Sequence[tuple[Entry, int]]) -> list[NDArray[np.uint8]]:
         """The first frame at each (entry, stored position), cropped as the backbone saw it."""

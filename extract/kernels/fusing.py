@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from extract.backbones.convolution import FusedConv
-from extract.backbones.integers import Int8
-from extract.backbones.winograd import Winograd
+from extract.kernels.convolution import FusedConv
+from extract.kernels.integers import Int8
+from extract.kernels.winograd import Winograd
 
 Conv = nn.Conv2d | nn.Conv3d
 
@@ -28,7 +28,7 @@ class TunedConv(FusedConv):
         if not x.is_cpu:
             return super().forward
         if (key := (x.shape[1:], x.dtype)) not in self._forms:
-            cheaper = (form(self, x) for form in self.FORMS if form.pays(self, x))
+            cheaper = (form(self, x) for form in self.FORMS if form.is_faster(self, x))
             self._forms[key] = next(cheaper, super().forward)
         return self._forms[key]
 

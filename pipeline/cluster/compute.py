@@ -20,8 +20,15 @@ QUEUES = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Place:
-    """With `queue`, `workers` counts batch jobs. None of it changes a result."""
+class ComputeOptions:
+    """Where work runs. None of it changes a result.
+
+    Args:
+        device: "auto", "cpu", "cuda" or "cuda:N".
+        workers: How many local dask workers to start, or with `queue`, batch jobs. 0 is in process.
+        scheduler: The address of a running dask scheduler.
+        queue: The batch system, such as "slurm".
+    """
 
     device: str = "auto"
     workers: int = 0

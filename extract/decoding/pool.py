@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from extract.decoding.faults import FaultWatch
-from extract.decoding.frames import Samples, decode_clips
+from extract.decoding.frames import DecodingPlan, decode_clips
 from extract.decoding.process import DecoderProcess
-from extract.decoding.sampling import Sample
+from extract.decoding.sampling import SampledBursts
 from stores.clips import Clip, by_video
 from stores.errors import VideoError
 from stores.spec import FeatureSpec
@@ -60,15 +60,18 @@ def first_pictures(
 
     def read(decoder: DecoderProcess, video: Sequence[Clip]) -> None:
         for message in decoder.stream(decode_clips, video, spec):
-            if isinstance(message, Samples):
+            if isinstance(message, DecodingPlan):
                 samples, pictures = message.of_clips, {}
                 firsts = {
-                    f for s in samples.values() if isinstance(s, Sample) for f in s.frames[:, 0]
+                    f
+                    for s in samples.values()
+                    if isinstance(s, SampledBursts)
+                    for f in s.frames[:, 0]
                 }
             elif message.frame in firsts:
                 pictures[message.frame] = message.pixels
         for clip, sample in samples.items():
-            if isinstance(sample, Sample):
+            if isinstance(sample, SampledBursts):
                 shown = (pictures[frame] for frame in sample.frames[:, 0])
                 found[clip] = dict(zip(sample.times.tolist(), shown, strict=True))
             else:

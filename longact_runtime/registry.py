@@ -16,11 +16,19 @@ class Registry(Generic[T]):
         self._what = what
         self._group = f"longact.{what}s"
         self._built_in = {n: EntryPoint(n, target, self._group) for n, target in built_in.items()}
+        self._added: dict[str, T] = {}
+
+    def add(self, name: str, value: T) -> None:
+        """Make `value` known for as long as this process runs."""
+        self._added[name] = value
 
     def names(self) -> list[str]:
-        return list(dict.fromkeys([*self._built_in, *entry_points(group=self._group).names]))
+        installed = entry_points(group=self._group).names
+        return list(dict.fromkeys([*self._built_in, *installed, *self._added]))
 
     def __getitem__(self, name: str) -> T:
+        if name in self._added:
+            return self._added[name]
         if name in self._built_in:
             return self._built_in[name].load()
         for entry in entry_points(group=self._group, name=name):

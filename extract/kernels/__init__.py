@@ -1,0 +1,1 @@
+"""Faster forms of convolution for inference, which the backbones are tuned with."""

@@ -1,0 +1,95 @@
+"""A manifest's clips made ready for learning: checked, split, and matched with their features."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from heads.splits import with_splits
+from heads.tasks import Task, task_of
+from stores.errors import StoreError, listing
+from stores.files import PathName
+from stores.location import Where
+from stores.manifest import SPLITS, Entry, Manifest, read_manifest
+from stores.manifest.checks import check_labels, check_rare_classes
+from stores.selection import Selection, select
+from stores.store import FeatureStore
+
+# How many segments a clip of varying length is resampled to, unless a head reads more.
+RESAMPLED_SEGMENTS = 64
+
+log = logging.getLogger("longact")
+
+
+@dataclass(frozen=True)
+class LabelledClips:
+    manifest: Manifest
+    """Every clip, with its split."""
+    usable: Manifest
+    """The clips that have features."""
+    features: Selection
+    task: Task
+
+    @property
+    def skipped(self) -> int:
+        return len(self.manifest.entries) - len(self.usable.entries)
+
+    def input_shape(self, segments_read: int) -> tuple[int, ...]:
+        """Segments, height, width and channels of each clip, for a head that reads so many."""
+        stored, *map_shape = self.features.store.row_shape
+        if self.features.store.spec.varies_in_length:
+            return max(RESAMPLED_SEGMENTS, segments_read), *map_shape
+        return stored, *map_shape
+
+    def class_counts(self) -> str:
+        """A table in which a mistyped class, or folders that are not classes, stand out."""
+        counts = Counter((named, e.split) for e in self.usable.entries for named in e.classes)
+        rows = [
+            (
+                name if kind == "label" else f"{kind} {name}",
+                [counts[(kind, name), s] for s in SPLITS],
+            )
+            for kind, name in sorted({named for named, _ in counts})
+        ]
+        rows.append(("all clips", [len(self.usable.split(split)) for split in SPLITS]))
+        width = max(len(name) for name, _ in rows)
+        return "\n".join(
+            f"{name:{width}}" + "".join(f"{cell:>7}" for cell in cells)
+            for name, cells in [("class", SPLITS), *rows]
+        )
+
+
+def load_labelled_clips(
+    source: PathName | Manifest, store: Where, split_seed: int, skip_missing: bool
+) -> LabelledClips:
+    manifest, features = match_features(source, store)
+    # The split comes first, so that it does not depend on which videos failed.
+    manifest = with_splits(manifest, split_seed)
+    task_of(manifest)  # mistakes in the labels are reported before missing features
+    usable = replace(manifest, entries=available(features, manifest.entries, skip_missing))
+    return LabelledClips(manifest, usable, features, task_of(usable))
+
+
+def match_features(source: PathName | Manifest, store: Where) -> tuple[Manifest, Selection]:
+    """The manifest, checked for mistyped classes and leaking copies; and its clips' features."""
+    manifest = source if isinstance(source, Manifest) else read_manifest(source)
+    check_rare_classes(manifest)
+    clips = [entry.clip for entry in manifest.entries]
+    features = select(FeatureStore(store), clips, manifest.source.parent)
+    manifest = manifest.with_hashes(features.contents)
+    check_labels(manifest)
+    return manifest, features
+
+
+def available(selection: Selection, entries: Sequence[Entry], skip_missing: bool) -> list[Entry]:
+    """The entries that have features. It refuses if any lack them, unless `skip_missing` is set."""
+    lacking = selection.lacking
+    problems = [f"{id_}: {cause}" for id_, cause in lacking.items()]
+    heading = f"{selection.store.location} lacks {len(lacking)} of the clips"
+    if lacking and (not skip_missing or len(lacking) == len(entries)):
+        raise StoreError(
+            listing(f"{heading}; run `longact extract`, or pass --skip-missing:", problems)
+        )
+    if lacking:
+        log.warning(listing(f"{heading}, which are left out:", problems))
+    return [entry for entry in entries if entry.clip.id not in lacking]

@@ -1,0 +1,112 @@
+"""The files in a run's folder, and the record that says which run it is."""
+
+import json
+import shutil
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from heads.base import Head
+from heads.recipe import Recipe
+from heads.registry import HEADS
+from stores.errors import RunError, SettingsError, listing
+from stores.files import is_vacant, write_json
+from stores.records import differences, read_record
+from stores.spec import FeatureSpec
+
+FORMAT = "longact-run"
+FORMAT_VERSION = 2
+
+RECORD = "run.json"
+CLIPS = "clips.csv"
+CLASS_LIST = "clips.classes.csv"
+FINGERPRINTS = "fingerprints.json"
+HISTORY = "history.csv"
+METRICS = "metrics.json"
+CHECKPOINT = "checkpoint.pt"
+SNAPSHOTS = "snapshots.safetensors"
+EVALUATIONS = "evaluations"
+# Written last: a run is finished once it has weights.
+WEIGHTS = "weights.safetensors"
+_RESULTS = (WEIGHTS, CHECKPOINT, METRICS, HISTORY, SNAPSHOTS, CLASS_LIST, FINGERPRINTS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunRecord:
+    """All that decides a run's result, and where its store is."""
+
+    store: str  # a URL, or a path relative to the run
+    trained_in: str = ""  # where the run itself was then
+    head: str
+    seed: int
+    settings: dict[str, Any]
+    task: dict[str, Any]
+    spec: FeatureSpec
+    row_shape: list[int]  # of a clip as the head gets it: segments, height, width and channels
+    data_sha256: str
+    skipped_clips: int = 0
+    code: str = "0.3.1 or earlier"
+
+    def read_head(self, folder: Path) -> tuple[type[Head], Recipe]:
+        """The head's class, and its settings. Those newer than the run get their defaults."""
+        try:
+            kind = HEADS[self.head]
+        except SettingsError:
+            raise RunError(
+                f"{folder}: its head '{self.head}' is not known here. Install its package, pass "
+                "its class to longact.register_head, or upgrade longact"
+            ) from None
+        return kind, read_record(kind.Settings, self.settings, folder, RunError)
+
+
+def read_run_record(folder: Path) -> RunRecord:
+    try:
+        saved = json.loads((folder / RECORD).read_text(encoding="utf-8"))
+        if saved.pop("format") != FORMAT:
+            raise KeyError("format")
+        version, spec = saved.pop("format_version"), saved.pop("spec")
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        cause = f"not a run (no readable {RECORD})" if folder.exists() else "no such run"
+        raise RunError(f"{folder}: {cause}") from error
+    if version not in (1, FORMAT_VERSION):
+        raise RunError(f"{folder}: has format version {version}; a newer longact reads it")
+    saved["spec"] = read_record(FeatureSpec, spec, folder, RunError)
+    return read_record(RunRecord, saved, folder, RunError)
+
+
+def claim_folder(
+    folder: Path, record: RunRecord, *, replace_other: bool, retrain: bool, compare_code: bool
+) -> None:
+    """Make `folder` the home of the run that `record` describes.
+
+    Another run there is refused, unless `replace_other` is set. The same run is kept, unless it
+    is finished and `retrain` is set. With `compare_code`, other code makes it another run.
+    """
+    if not is_vacant(folder):
+        found = read_run_record(folder)
+        if found.head == record.head:
+            found = replace(found, settings=asdict(found.read_head(folder)[1]))
+        differing = differences(*(_deciding_fields(r, compare_code) for r in (found, record)))
+        if differing and not replace_other:
+            heading = f"{folder} holds another run; choose another folder, or pass --replace:"
+            raise RunError(listing(heading, differing))
+        if differing or (retrain and (folder / WEIGHTS).exists()):
+            for name in _RESULTS:
+                (folder / name).unlink(missing_ok=True)
+            shutil.rmtree(folder / EVALUATIONS, ignore_errors=True)
+        else:
+            record = replace(record, code=found.code)
+    header = {"format": FORMAT, "format_version": FORMAT_VERSION}
+    write_json(folder / RECORD, header | asdict(record))
+
+
+def _deciding_fields(record: RunRecord, with_code: bool) -> dict[str, object]:
+    return {
+        "head": record.head,
+        "seed": record.seed,
+        **record.settings,
+        **{f"store's {name}": value for name, value in record.spec.value_fields().items()},
+        "shape of a clip": record.row_shape,
+        "clips and labels": record.data_sha256[:12],
+        **({"code": record.code} if with_code else {}),
+    }

@@ -1,0 +1,279 @@
+"""What all tasks share. The defaults suit outputs for which exactly one class is right."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from sklearn.metrics import confusion_matrix
+from torch import Tensor
+from torch.nn import functional as F
+
+from heads.draws import training_draw
+from heads.feed import ClipInput
+from heads.recipe import Order
+from heads.tasks.batch import Batch
+from stores.classes import ClassList
+from stores.errors import SettingsError, TableError
+from stores.manifest import Entry, Manifest, TaskKind
+from stores.tables import Row, refuse
+
+# The target of a clip whose class the head has no output for. The loss ignores it.
+UNKNOWN = -1
+
+Scores = Mapping[str, NDArray[np.float64]]
+"""For each output, the probabilities as clips x classes."""
+Metrics = dict[str, Any]
+
+
+class Answer(NamedTuple):
+    """What a task makes of one clip's scores for one output."""
+
+    label: str | list[str]
+    scores: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Task(ABC):
+    """A kind of label with its classes: targets, batches, loss, metrics and answers.
+
+    Args:
+        classes: The class names for each of the task's outputs, such as "label" or "verb".
+        listed: The user's class list, whose tags ask for further metrics.
+    """
+
+    classes: dict[str, list[str]]
+    listed: ClassList
+
+    kind: ClassVar[TaskKind]
+    outputs: ClassVar[tuple[str, ...]] = ("label",)
+    """The last one is the main answer."""
+    fewest_classes: ClassVar[int] = 2
+    headline_name: ClassVar[str]
+    class_metric_name: ClassVar[str] = "recall"
+
+    @classmethod
+    def from_manifest(cls, manifest: Manifest) -> Self:
+        """Takes the classes from the class list if there is one, or else from the train split."""
+        training = manifest.split("train")
+        unlabelled = [e for e in training + manifest.split("val") if not manifest.is_labelled(e)]
+        refuse(manifest.source, [f"{entry.where}: has no label" for entry in unlabelled])
+        if len(training) < 2:
+            raise TableError(f"{manifest.source}: training needs at least two clips in train")
+        classes = {
+            output: cls._listed_names(manifest.classes, output)
+            or sorted({name for entry in training for name in cls.names_of(entry, output)})
+            for output in cls.outputs
+        }
+        if len(classes[cls.outputs[-1]]) < cls.fewest_classes:
+            raise TableError(f"{manifest.source}: training needs at least two classes")
+        task = cls(classes, manifest.classes)
+        task.require_known(manifest, manifest.entries)
+        return task
+
+    @classmethod
+    def _listed_names(cls, listed: ClassList, output: str) -> list[str]:
+        return listed.names(output)
+
+    @classmethod
+    def names_of(cls, entry: Entry, output: str) -> Sequence[str]:
+        """The entry's classes for one output, the main one first."""
+        return entry.labels
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"kind": self.kind, "classes": self.classes, "listed": {"tags": self.listed.tags}}
+
+    @cached_property
+    def numbers(self) -> dict[str, dict[str, int]]:
+        """For each output, the index of each class."""
+        return {
+            out: {name: n for n, name in enumerate(names)} for out, names in self.classes.items()
+        }
+
+    def require_known(self, manifest: Manifest, entries: Sequence[Entry]) -> None:
+        """Refuse a manifest of another kind, and entries whose classes the task lacks."""
+        if manifest.task not in (None, self.kind):
+            raise TableError(f"{manifest.source}: is {manifest.task}, but the run is {self.kind}")
+        problems = [
+            f"{entry.where}: the {kind} '{name}' is never seen in training"
+            for entry in entries
+            for kind, name in entry.classes
+            if name not in self.numbers[kind]
+        ]
+        refuse(manifest.source, problems)
+
+    # Training
+
+    def targets(self, entries: Sequence[Entry]) -> dict[str, Tensor]:
+        """For each output, the index of each entry's main class, or UNKNOWN."""
+        return {
+            output: torch.tensor(
+                [numbers.get("".join(self.names_of(e, output)[:1]), UNKNOWN) for e in entries]
+            )
+            for output, numbers in self.numbers.items()
+        }
+
+    def multi_hot(self, entries: Sequence[Entry], output: str) -> Tensor:
+        """Entries x classes, with a 1 for each class that an entry names."""
+        numbers = self.numbers[output]
+        present = [
+            (row, numbers[name])
+            for row, entry in enumerate(entries)
+            for name in self.names_of(entry, output)
+        ]
+        hot = torch.zeros(len(entries), len(numbers))
+        hot[tuple(torch.tensor(present, dtype=torch.long).view(-1, 2).T)] = 1
+        return hot
+
+    def batch(
+        self,
+        clips: Sequence[ClipInput],
+        targets: Mapping[str, Tensor],
+        segments: int,
+        order: Order,
+        rng: np.random.Generator,
+        device: torch.device,
+    ) -> Batch:
+        """Draw the same number of segments from each clip, so that no mask is needed."""
+        length = len(clips[0].features)
+        draws = torch.from_numpy(
+            np.stack([training_draw(length, segments, order, rng) for _ in clips])
+        )
+        pairs = list(zip(clips, draws, strict=True))
+        return Batch(
+            features=torch.stack([clip.features[draw] for clip, draw in pairs]).to(device).float(),
+            positions=(draws / max(1, length - 1)).to(device),
+            targets={name: target.to(device) for name, target in targets.items()},
+            times=torch.stack([clip.times[draw] for clip, draw in pairs]).to(device),
+        )
+
+    def loss(
+        self,
+        logits: Mapping[str, Tensor],
+        targets: Mapping[str, Tensor],
+        weights: Mapping[str, Tensor],
+    ) -> Tensor:
+        # A mean over clips, not over their weights, which would cancel in a batch of one class.
+        losses = [
+            F.cross_entropy(
+                logits[o], targets[o], weights.get(o), ignore_index=UNKNOWN, reduction="none"
+            )
+            for o in self.classes
+        ]
+        return torch.stack(losses).sum(dim=0).mean()
+
+    def log_loss(self, entries: Sequence[Entry], scores: Scores) -> float:
+        """The unweighted loss, from probabilities."""
+        clamped = {o: torch.from_numpy(s).clamp(1e-15, 1 - 1e-15) for o, s in scores.items()}
+        logits = {output: self._logits(values).float() for output, values in clamped.items()}
+        return self.loss(logits, self.targets(entries), {}).item()
+
+    def class_weights(self, choice: str, training: Sequence[Entry]) -> dict[str, Tensor]:
+        """For each output. `choice` is the setting `class_weights`."""
+        if choice.lower() == "none":
+            return {}
+        if choice.lower() == "balanced":
+            return {o: self._balanced_weights(o, t) for o, t in self.targets(training).items()}
+        given = {}
+        for item in choice.split("|"):
+            name, _, weight = (part.strip() for part in item.rpartition(":"))
+            known = any(name in numbers for numbers in self.numbers.values())
+            if not known or not re.fullmatch(r"\d{1,9}(\.\d*)?|\.\d+", weight):
+                raise SettingsError(
+                    "class_weights takes none, balanced, or CLASS:WEIGHT items joined by |; "
+                    f"'{item}' is not a known class with a weight"
+                )
+            given[name] = float(weight)
+        return {o: torch.tensor([given.get(n, 1.0) for n in ns]) for o, ns in self.classes.items()}
+
+    def _balanced_weights(self, output: str, targets: Tensor) -> Tensor:
+        counts = targets.bincount(minlength=len(self.classes[output]))
+        return len(targets) / (counts.count_nonzero() * counts.clamp_min(1))
+
+    # From logits to answers
+
+    def scores(self, logits: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """Probabilities, in float64 so that confident ones stay apart."""
+        return {output: self._probabilities(logits[output].double()) for output in self.classes}
+
+    def _probabilities(self, logits: Tensor) -> Tensor:
+        return logits.softmax(-1)
+
+    def _logits(self, probabilities: Tensor) -> Tensor:
+        return probabilities.log()
+
+    def decide(self, output: str, scores: NDArray[np.float64]) -> list[str]:
+        """The classes that one clip is taken to have."""
+        return [self.classes[output][scores.argmax()]]
+
+    def answer(self, output: str, scores: NDArray[np.float64]) -> Answer:
+        by_class = dict(zip(self.classes[output], scores.tolist(), strict=True))
+        return Answer(self.decide(output, scores)[0], by_class)
+
+    def prediction_columns(
+        self, entries: Sequence[Entry], scores: Scores
+    ) -> dict[str, Iterable[object]]:
+        """For predictions.csv: each output's truth, decision and scores."""
+        columns: dict[str, Iterable[object]] = {"id": [entry.clip.id for entry in entries]}
+        for output, values in scores.items():
+            columns[output] = ["|".join(self.names_of(entry, output)) for entry in entries]
+            columns[f"predicted_{output}"] = ["|".join(self.decide(output, row)) for row in values]
+            columns |= self._score_columns(output, values)
+        return columns
+
+    def _score_columns(
+        self, output: str, scores: NDArray[np.float64]
+    ) -> Mapping[str, Iterable[object]]:
+        return {f"score:{name}": scores[:, c].round(6) for name, c in self.numbers[output].items()}
+
+    def saved_scores(self, rows: Sequence[Row]) -> Scores:
+        """What `prediction_columns` kept of the scores. Each row's cells must be in their order."""
+        width = len(self.classes["label"])
+        return {"label": np.array([list(row.cells.values())[-width:] for row in rows], float)}
+
+    # Metrics, all as fractions
+
+    def measure(self, entries: Sequence[Entry], scores: Scores) -> Metrics:
+        """Over all the entries, which must be labelled, and over each subset of them."""
+        metrics = {"clips": len(entries), **self._measure(entries, scores)}
+        for subset in sorted({entry.subset for entry in entries} - {""}):
+            rows = [row for row, entry in enumerate(entries) if entry.subset == subset]
+            own_scores = {output: values[rows] for output, values in scores.items()}
+            found = self._measure([entries[row] for row in rows], own_scores)
+            metrics.setdefault("subsets", {})[subset] = {"clips": len(rows), **found}
+        return metrics
+
+    @abstractmethod
+    def _measure(self, entries: Sequence[Entry], scores: Scores) -> Metrics: ...
+
+    @abstractmethod
+    def headline(self, metrics: Metrics) -> float:
+        """The one figure by which a checkpoint is chosen."""
+
+    @property
+    def outputs_to_plot(self) -> Sequence[str]:
+        """Those that a report shows class by class."""
+        return self.outputs
+
+    def truth(self, entries: Sequence[Entry], output: str) -> NDArray[np.bool_]:
+        """Entries x classes: which classes are right."""
+        targets = self.targets(entries)[output].numpy()
+        return targets[:, None] == np.arange(len(self.classes[output]))
+
+    def class_metric(
+        self, truth: NDArray[np.bool_], scores: NDArray[np.float64], number: int
+    ) -> float:
+        """How well one class is recognised, by the metric that `class_metric_name` names."""
+        return float((scores.argmax(axis=1)[truth[:, number]] == number).mean())
+
+    def confusions(
+        self, truth: NDArray[np.bool_], scores: NDArray[np.float64]
+    ) -> NDArray[np.int64] | None:
+        """True classes x predicted ones, or None where classes do not exclude each other."""
+        every_class = range(truth.shape[1])
+        return confusion_matrix(truth.argmax(axis=1), scores.argmax(axis=1), labels=every_class)

@@ -1,0 +1,87 @@
+"""Each clip has any number of classes, even none."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.metrics import average_precision_score
+from torch import Tensor
+from torch.nn import functional as F
+
+from heads.tasks.base import Answer, Metrics, Scores, Task
+from stores.manifest import Entry
+
+
+class MultiLabel(Task):
+    kind = "multi-label"
+    fewest_classes = 1
+    headline_name = "mAP"
+    class_metric_name = "average precision"
+
+    def targets(self, entries: Sequence[Entry]) -> dict[str, Tensor]:
+        return {"label": self.multi_hot(entries, "label")}
+
+    def loss(
+        self,
+        logits: Mapping[str, Tensor],
+        targets: Mapping[str, Tensor],
+        weights: Mapping[str, Tensor],
+    ) -> Tensor:
+        return F.binary_cross_entropy_with_logits(
+            logits["label"], targets["label"], pos_weight=weights.get("label")
+        )
+
+    def _balanced_weights(self, output: str, targets: Tensor) -> Tensor:
+        positives = targets.sum(dim=0)
+        return (len(targets) - positives).clamp_min(1) / positives.clamp_min(1)
+
+    def _probabilities(self, logits: Tensor) -> Tensor:
+        return logits.sigmoid()
+
+    def _logits(self, probabilities: Tensor) -> Tensor:
+        return probabilities.logit()
+
+    def decide(self, output: str, scores: NDArray[np.float64]) -> list[str]:
+        """Every class that is more likely than not."""
+        return [self.classes[output][number] for number in np.flatnonzero(scores > 0.5)]
+
+    def answer(self, output: str, scores: NDArray[np.float64]) -> Answer:
+        by_class = dict(zip(self.classes[output], scores.tolist(), strict=True))
+        return Answer(self.decide(output, scores), by_class)
+
+    def _measure(self, entries: Sequence[Entry], scores: Scores) -> Metrics:
+        truth, values = self.truth(entries, "label"), scores["label"]
+        present = np.flatnonzero(truth.any(axis=0)).tolist()
+        total = sum((self.class_metric(truth, values, number) for number in present), 0.0)
+        metrics = {
+            "map": total / max(1, len(present)),
+            "map_all_classes": total / truth.shape[1],
+            "classes_without_positives": truth.shape[1] - len(present),
+        }
+        if self.listed.tagged("label", "charades"):
+            metrics["map_charades"] = _charades_map(truth, values)
+        return metrics
+
+    def headline(self, metrics: Metrics) -> float:
+        return metrics["map"]
+
+    def truth(self, entries: Sequence[Entry], output: str) -> NDArray[np.bool_]:
+        return self.multi_hot(entries, output).bool().numpy()
+
+    def class_metric(
+        self, truth: NDArray[np.bool_], scores: NDArray[np.float64], number: int
+    ) -> float:
+        return float(average_precision_score(truth[:, number], scores[:, number]))
+
+    def confusions(self, truth: NDArray[np.bool_], scores: NDArray[np.float64]) -> None:
+        return None
+
+
+def _charades_map(truth: NDArray[np.bool_], scores: NDArray[np.float64]) -> float:
+    """The official rule: videos with no action rank last, and ties are not grouped."""
+    ranking = np.argsort(
+        np.where(truth.any(axis=1, keepdims=True), -scores, np.inf), axis=0, kind="stable"
+    )
+    hits = np.take_along_axis(truth, ranking, axis=0)[:, truth.any(axis=0)].astype(float)
+    precision = hits.cumsum(axis=0) / np.arange(1, len(hits) + 1)[:, None]
+    return float(((precision * hits).sum(axis=0) / hits.sum(axis=0)).mean()) if hits.size else 0.0
