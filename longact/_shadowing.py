@@ -10,8 +10,8 @@ ROOT = Path(__file__).parents[1]
 
 
 def refuse_shadowed_packages() -> None:
-    """In a user's program, name the file that would be imported instead of one of our packages."""
-    # Python shows "-m" here while it looks for the module of `python -m`.
+    """Raise ImportError if a user's file would be imported instead of one of our packages."""
+    # The command reorders the path instead. `argv[0]` is "-m" while `python -m` finds its module.
     if Path(sys.argv[0] if sys.argv else "").name in ("-m", "longact"):
         return
     for name in PACKAGES:

@@ -1,1 +1,1 @@
-"""What both stages need at run time: a device, and parts that are chosen by name."""
+"""What extraction and training share: the choice of device, and a registry of named parts."""

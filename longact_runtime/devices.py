@@ -1,4 +1,4 @@
-"""Choosing a device, by name, for either stage."""
+"""Choosing the torch device for extraction or training."""
 
 import logging
 import re
@@ -16,7 +16,7 @@ log = logging.getLogger("longact")
 def choose_device(name: str, first_gpu: int = 0) -> str:
     """The device that `name` stands for, as torch spells it.
 
-    `auto` and `cuda` take the first GPU that works, counting round from `first_gpu`.
+    `auto` and `cuda` take the first GPU that works, starting at `first_gpu` and wrapping around.
     """
     match = re.fullmatch(r"auto|cpu|cuda(?::(\d+))?", name)
     if not match:
@@ -39,9 +39,9 @@ def choose_device(name: str, first_gpu: int = 0) -> str:
 
 
 def _why_unusable(device: str) -> str | None:
-    """torch also counts GPUs that it has no driver or no code for. Only running a kernel tells."""
+    """Run a kernel as a test, because torch also counts GPUs that it has no driver or code for."""
     try:
-        with warnings.catch_warnings(action="ignore"):  # torch says the same at length
+        with warnings.catch_warnings(action="ignore"):  # torch's warnings repeat the error
             torch.ones(1, device=device).item()
     except (RuntimeError, torch.cuda.DeferredCudaCallError) as error:
         return f"torch {torch.__version__} cannot run on {device} ({first_line(error)})"

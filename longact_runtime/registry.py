@@ -19,7 +19,7 @@ class Registry(Generic[T]):
         self._added: dict[str, T] = {}
 
     def add(self, name: str, value: T) -> None:
-        """Make `value` known for as long as this process runs."""
+        """Register `value` under `name`, in this process only."""
         self._added[name] = value
 
     def names(self) -> list[str]:

@@ -1,1 +1,1 @@
-"""What is on disk: manifests, feature stores and their specs."""
+"""The data on disk: manifests, which list clips, and Zarr stores, which hold their features."""

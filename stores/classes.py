@@ -1,4 +1,4 @@
-"""The optional class list beside a manifest: order, unused classes and named sets of classes."""
+"""A manifest's optional class list, which orders and tags the classes and may add unused ones."""
 
 import os
 from dataclasses import dataclass, field
@@ -51,7 +51,7 @@ def write_class_list(classes: ClassList, manifest: Path, replace: bool) -> None:
 
 
 def class_list_path(manifest: Path) -> Path:
-    """Beside the manifest, or beside the folder of videos."""
+    """The class list lies beside the manifest, or beside the folder of videos."""
     if manifest.is_dir():
         return Path(os.path.normpath(manifest.absolute()) + ".classes.csv")
     return manifest.with_suffix(".classes.csv")

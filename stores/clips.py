@@ -1,4 +1,4 @@
-"""A clip is a span of one video, with an id as its name."""
+"""A clip is a video, or a span of one, with an id."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -15,14 +15,14 @@ ROUNDING_SECONDS = 0.0006
 
 @dataclass(frozen=True, slots=True)
 class Clip:
-    """Times count from the video's first frame; no `stop_seconds` means to its end."""
+    """Times count from the video's first frame. Without `stop_seconds`, it runs to the end."""
 
     id: str
     video: Path
     start_seconds: float = 0.0
     stop_seconds: float | None = None
-    fps: float | None = None  # of a series of pictures, which cannot state its own
-    region: Region | None = None  # None leaves it to the spec
+    fps: float | None = None  # only for a series of pictures, which records no frame rate
+    region: Region | None = None  # None uses the region in the store's spec
 
     @property
     def span(self) -> str:
@@ -43,19 +43,19 @@ class Clip:
 
 @dataclass(frozen=True, slots=True)
 class Footage:
-    """What decoding showed of a whole clip, after any resampling to another frame rate.
+    """A clip's length, frame rate and damage, as decoded and after any change of frame rate.
 
-    Each row of a long clip has the losses that were known when it was made, and its own gaps.
+    Each row of a long clip records its own gaps, and the lost time known when it was written.
     """
 
     frames: int
     fps: float | None  # the mean rate; None for a single frame
-    lost_seconds: float = 0.0  # to damage
-    gaps: tuple[int, ...] = ()  # at a fixed stride, the positions that damage left without features
+    lost_seconds: float = 0.0  # the time that damage made undecodable
+    gaps: tuple[int, ...] = ()  # at a fixed stride, the segments that damage left without features
 
 
 def by_video(clips: Iterable[Clip]) -> list[list[Clip]]:
-    """The clips of each video and region, the largest files first so that none finishes alone."""
+    """Group clips by video and region. Large files come first, so that workers end together."""
     videos: dict[tuple[Path, Region | None], list[Clip]] = {}
     for clip in clips:
         videos.setdefault((clip.video, clip.region), []).append(clip)

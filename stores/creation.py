@@ -33,7 +33,7 @@ def open_writer(
 ) -> Iterator[StoreWriter]:
     """Lock the store, creating it if need be.
 
-    `replace` empties one that has another spec, unless `before_emptying` raises an error.
+    With `replace`, a store that has another spec is emptied, unless `before_emptying` raises.
     """
     row_shape = (spec.segments, *map_shape)
     if 2 * np.prod(row_shape) > MOST_ROW_BYTES:
@@ -57,7 +57,7 @@ def open_writer(
 
 
 def writer_of(location: Location) -> StoreWriter:
-    """For one who holds the store's lock. A store of format 1 is brought up to date first."""
+    """Open a writer, upgrading a store of format 1 first. The caller must hold the lock."""
     store = FeatureStore(location, "r+")
     if store.attributes["format_version"] == 1:
         length = store.arrays["done"].shape[0]

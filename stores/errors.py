@@ -6,7 +6,7 @@ MOST_LISTED = 20
 
 
 class LongactError(Exception):
-    """Base of every error that names a cause in the user's input or surroundings."""
+    """Base of every error that names a cause in the user's input or environment."""
 
 
 class SettingsError(LongactError, ValueError):
@@ -42,7 +42,7 @@ class RunError(LongactError):
 
 
 def require_within(name: str, value: float | None, least: float, most: float) -> None:
-    """NaN is within no range. None, which leaves the choice to longact, is within all."""
+    """Raise SettingsError if `value` is out of range or NaN. None means the default, and passes."""
     if value is not None and not least <= value <= most:
         raise SettingsError(f"{name} must be from {least} to {most}, not {value!s:.30}")
 

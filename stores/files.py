@@ -1,4 +1,4 @@
-"""Writing files so that nothing is lost: never half a file, and never over someone else's."""
+"""Writing files atomically, and without overwriting files that longact did not write."""
 
 import hashlib
 import json
@@ -24,7 +24,7 @@ def as_paths(given: PathName | Iterable[PathName]) -> list[Path]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that takes the place of `path` if the block succeeds."""
+    """Yield a temporary path that replaces `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f"{path.name}.partial")
     try:
@@ -40,7 +40,7 @@ def write_json(path: Path, content: object) -> None:
 
 
 def require_ours(path: Path, what: str, signature: bytes) -> None:
-    """Refuse a file in the way of an output, unless its start shows that it is an earlier one."""
+    """Refuse to overwrite `path`, unless it is empty or starts with the regex `signature`."""
     if not os.path.lexists(path):
         return
     if path.is_file():
@@ -48,7 +48,7 @@ def require_ours(path: Path, what: str, signature: bytes) -> None:
             start = file.read(SIGNATURE_WITHIN_BYTES)
         if not start or re.match(signature, start, re.DOTALL):
             return
-    raise LongactError(f"{path}: exists and is not {what} that longact wrote; choose another place")
+    raise LongactError(f"{path}: exists and is not {what} that longact wrote; choose another path")
 
 
 def sha256_of(path: Path) -> str:
@@ -57,7 +57,7 @@ def sha256_of(path: Path) -> str:
 
 
 def absolute_keeping_link(folder: Path) -> Path:
-    """A folder that is a link is not followed, so that paths through it can move with it."""
+    """Resolve `folder`, but keep it if it is a symlink, so that paths through it stay portable."""
     return folder.parent.resolve() / folder.name if folder.is_symlink() else folder.resolve()
 
 
@@ -75,7 +75,7 @@ def sole_writer(folder: Path) -> Iterator[None]:
 
 
 def is_vacant(folder: Path) -> bool:
-    """Whether nothing is at this path but, at most, a folder with abandoned scratch files."""
+    """Whether the path is missing, or is a folder with only leftover `.partial` files or none."""
     if not folder.exists():
         return True
     return folder.is_dir() and all(child.suffix == ".partial" for child in folder.iterdir())

@@ -1,4 +1,4 @@
-"""A fingerprint says what a clip is: the hash of its video's whole content, then its extent."""
+"""A fingerprint identifies a clip by content: the hash of its video, then its span and region."""
 
 import hashlib
 import threading
@@ -14,7 +14,7 @@ from stores.hash_cache import Stamped, load_hashes, save_hashes, stamp_of
 from stores.progress import progress_bar
 
 BLOCK_BYTES = 1 << 20
-# Enough to keep a fast disk busy. More would make a spinning one seek back and forth.
+# This many threads keep a fast disk busy. More would make a spinning one seek back and forth.
 READERS = 4
 SAVE_EVERY_SECONDS = 30
 QUIET_SECONDS = 5
@@ -41,7 +41,7 @@ def split_fingerprint(fingerprint: str) -> tuple[str, str]:
 
 
 def content_hashes(paths: Sequence[Path]) -> dict[Path, str | VideoError]:
-    """Of files and folders of frames. One that has not changed since last time is not read."""
+    """Hash each file or folder of frames. An unchanged one gets its hash from the cache."""
     paths = list(dict.fromkeys(paths))
     cached = load_hashes(paths)
     found: dict[Path, str | VideoError] = {}
@@ -74,7 +74,7 @@ def content_hashes(paths: Sequence[Path]) -> dict[Path, str | VideoError]:
 
 
 def video_files(video: Path) -> list[Path] | VideoError:
-    """The file itself, or the frames in a folder. A pipe or a device could block for ever."""
+    """The file itself, or a folder's frames. Pipes and devices are refused, as reads can block."""
     try:
         if video.is_file():
             return [video]

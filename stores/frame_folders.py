@@ -22,7 +22,7 @@ _TIMESTAMP = re.compile(
 def numbered_frames(folder: Path) -> list[tuple[int, str]]:
     """Each frame's number and file name, in order. Empty unless they form one series."""
     names = os.listdir(folder)  # noqa: PTH208
-    # The usual form comes first, so that other pictures beside such a series are no part of it.
+    # Names such as img_001.jpg are tried first, so that other pictures beside them are left out.
     matches = [match for name in names if (match := _ENDS_IN_A_NUMBER.fullmatch(name))]
     if len(matches) > 1 and len({match[1] for match in matches}) == 1:
         return sorted((int(match[2]), match[0]) for match in matches)
@@ -32,7 +32,7 @@ def numbered_frames(folder: Path) -> list[tuple[int, str]]:
 
 
 def frame_places(frames: Sequence[tuple[int, str]]) -> list[int]:
-    """Where each of `numbered_frames` stands, from 0. Missing frames leave their places empty.
+    """The index in the video of each of `numbered_frames`. A missing frame's index is skipped.
 
     Only a counter can show that one is missing; timestamps are uneven anyway.
     """
@@ -54,7 +54,7 @@ def _series(stems: Sequence[str]) -> list[int]:
     if len(stems) < 2 or len({tuple(split[::2]) for split in pieces}) > 1:
         return []
     columns = list(zip(*pieces, strict=True))
-    varying = [place for place, column in enumerate(columns) if len(set(column)) > 1]
+    varying = [index for index, column in enumerate(columns) if len(set(column)) > 1]
     if not varying:
         return []
     counter = [int(digits) for digits in columns[varying[0]]]
@@ -65,11 +65,11 @@ def _series(stems: Sequence[str]) -> list[int]:
     if not all(stamps) or len({stamp.string[: stamp.start()] for stamp in stamps if stamp}) > 1:
         return []
     numbers = [0] * len(stems)
-    for place in varying:
-        width = max(map(len, columns[place]))
-        pad = str.ljust if columns[place - 1][0] == "." else str.rjust  # .5 comes after .25
+    for index in varying:
+        width = max(map(len, columns[index]))
+        pad = str.ljust if columns[index - 1][0] == "." else str.rjust  # .5 comes after .25
         numbers = [
             number * 10**width + int(pad(digits, width, "0"))
-            for number, digits in zip(numbers, columns[place], strict=True)
+            for number, digits in zip(numbers, columns[index], strict=True)
         ]
     return numbers

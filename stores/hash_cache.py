@@ -1,4 +1,4 @@
-"""Remembering the hashes of files, so that only new and changed ones are read again."""
+"""A cache of the hashes of files, so that only new and changed ones are read again."""
 
 import hashlib
 import os
@@ -20,20 +20,20 @@ Stamped = tuple[str, str]  # a stamp, and the hash that the content had then
 
 
 def stamp_of(files: Sequence[Path]) -> str | None:
-    """What any write to these files changes. None while a write could still go unnoticed.
+    """A digest of the files' metadata, or None if they are so new that a write could go unseen.
 
-    It includes the time of the last change of status, which `cp -p` and `touch` cannot set back.
+    Any write changes it, because it includes the ctime, which `cp -p` and `touch` cannot set back.
     """
     stats = [file.stat() for file in files]
     newest = max(stat.st_ctime_ns for stat in stats)
     tick = FINE_TICK_SECONDS if newest % 10**9 else COARSE_TICK_SECONDS
     if abs(time.time() - newest / 1e9) < tick:
         return None
-    marks = [
+    metadata = [
         (file.name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino)
         for file, stat in zip(files, stats, strict=True)
     ]
-    return hashlib.sha256(repr(marks).encode()).hexdigest()[:32]
+    return hashlib.sha256(repr(metadata).encode()).hexdigest()[:32]
 
 
 def load_hashes(paths: Sequence[Path]) -> dict[Path, Stamped]:

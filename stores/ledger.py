@@ -1,4 +1,4 @@
-"""A store's bookkeeping: which clip each row belongs to, and whether it is finished."""
+"""A store's ledger records which clip each row belongs to, and whether the row is finished."""
 
 import json
 from collections import defaultdict
@@ -17,14 +17,14 @@ LEDGER_ARRAYS = ("ids", "fingerprints", "details", "errors", "done")
 
 
 class Identity(NamedTuple):
-    """How a store knows a clip, or once did."""
+    """The id and fingerprint under which a clip is, or once was, stored."""
 
     id: str
     fingerprint: str
 
 
 class Row(NamedTuple):
-    """A row with an empty id is free."""
+    """The ledger's record of one row. A row with an empty id is free."""
 
     id: str = ""
     fingerprint: str = ""
@@ -37,7 +37,7 @@ class Row(NamedTuple):
 class Details:
     """What else is known of a row's clip. It is stored as JSON."""
 
-    former: tuple[Identity, ...] = ()  # oldest first
+    former: tuple[Identity, ...] = ()  # the clip's earlier identities, oldest first
     footage: Footage | None = None  # None in a row of format 1, and in another tool's features
 
     @classmethod
@@ -65,12 +65,12 @@ class StoredClip:
 
     @cached_property
     def details(self) -> list[Details]:
-        """Of each row."""
+        """The details of each of the clip's rows."""
         return list(map(Details.parse, self.details_texts))
 
     @property
     def footage(self) -> Footage | None:
-        """With the losses of all its rows."""
+        """The clip's footage, with the gaps and lost time of all its rows merged."""
         if not (found := [details.footage for details in self.details if details.footage]):
             return None
         gaps = tuple(sorted({gap for footage in found for gap in footage.gaps}))
@@ -82,12 +82,12 @@ class StoredClip:
 
     @property
     def identities(self) -> list[Identity]:
-        """Oldest first, and the present one last."""
+        """Every identity that the clip has had, from the oldest to the current one."""
         return [*self.details[0].former, Identity(self.id, self.fingerprint)]
 
 
 def with_part(fingerprint: str, part: int, parts: int) -> str:
-    """A row's fingerprint. A clip that takes several rows numbers them."""
+    """A row's fingerprint: the clip's, followed by `#part/parts` if the clip has several rows."""
     return fingerprint if parts == 1 else f"{fingerprint}#{part}/{parts}"
 
 
@@ -103,12 +103,12 @@ class Ledger:
 
     @cached_property
     def clips(self) -> dict[str, StoredClip]:
-        """By id."""
+        """The finished clips, by id."""
         found: dict[tuple[str, str, int], dict[int, int]] = defaultdict(dict)
-        for number, row in enumerate(self.rows):
+        for index, row in enumerate(self.rows):
             if row.id and row.done:
                 fingerprint, part, parts = split_part(row.fingerprint)
-                found[row.id, fingerprint, parts][part] = number
+                found[row.id, fingerprint, parts][part] = index
         clips = {}
         for (id_, fingerprint, parts), by_part in found.items():
             if len(by_part) == parts:
@@ -120,7 +120,7 @@ class Ledger:
 
     @cached_property
     def ids(self) -> set[str]:
-        """Of all its clips, finished or not."""
+        """The ids of all the clips, finished or not."""
         return {row.id for row in self.rows} - {""}
 
     @cached_property
@@ -129,7 +129,7 @@ class Ledger:
 
     @cached_property
     def lost_seconds(self) -> dict[str, float]:
-        """Of the finished clips that have lost any to damage."""
+        """The seconds lost to damage, by id, for each finished clip that lost any."""
         footage = {id_: clip.footage for id_, clip in self.clips.items()}
         return {id_: f.lost_seconds for id_, f in footage.items() if f and f.lost_seconds}
 
@@ -140,9 +140,9 @@ class Ledger:
         return self._by_former_id.get(clip_id)
 
     def identified(self, identity: Identity) -> StoredClip | None:
-        """The clip with this content, whatever has become of its id."""
+        """The clip with this content, even if its id has changed since."""
         found = next(iter(self._alike(*identity)), None)
-        # A sampled hash names one content only together with its id.
+        # Two videos can share a sampled hash (store format 1), so the id must match too.
         if is_sampled(identity.fingerprint) and not (found and found.id == identity.id):
             return self._by_former_identity.get(identity)
         return found
@@ -152,7 +152,7 @@ class Ledger:
     ) -> dict[Clip, list[StoredClip]]:
         """For each clip whose fingerprint was found, the stored clips with the same content.
 
-        If one of them has the clip's own id, it is given alone.
+        If one of them has the clip's own id, only that one is returned.
         """
         readable = {c: f for c, f in zip(clips, found, strict=True) if isinstance(f, str)}
         matches = {clip: self._alike(clip.id, f) for clip, f in readable.items()}
@@ -160,7 +160,7 @@ class Ledger:
             unmatched = [clip for clip, stored in matches.items() if not stored]
             for clip, sampled in sampled_fingerprints(unmatched).items():
                 alike = self._alike(clip.id, sampled)
-                matches[clip] = [stored for stored in alike if _is_certainly(stored, clip)]
+                matches[clip] = [stored for stored in alike if _is_same_clip(stored, clip)]
         return matches
 
     def _alike(self, clip_id: str, fingerprint: str) -> list[StoredClip]:
@@ -182,14 +182,14 @@ class Ledger:
 
     @cached_property
     def _by_former_id(self) -> dict[str, StoredClip]:
-        """Without the ids that have named different clips."""
+        """Clips by their earlier ids, leaving out any id that several clips have had."""
         found: dict[str, set[StoredClip]] = defaultdict(set)
         for former, clip in self._by_former_identity.items():
             found[former.id].add(clip)
         return {id_: clips.pop() for id_, clips in found.items() if len(clips) == 1}
 
 
-def _is_certainly(stored: StoredClip, clip: Clip) -> bool:
+def _is_same_clip(stored: StoredClip, clip: Clip) -> bool:
     """An equal sampled hash counts only if it covers the whole file, or if the name agrees too."""
     return (
         stored.id == clip.id

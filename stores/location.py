@@ -28,7 +28,7 @@ class Location:
         return self._text
 
     def __getstate__(self) -> dict[str, object]:
-        """A worker makes its own connection."""
+        """The connection is not pickled: each worker makes its own."""
         return {"_text": self._text, "folder": self.folder}
 
     def for_zarr(self, name: str = "") -> Path | str:
@@ -47,7 +47,7 @@ class Location:
                 filesystem.rm_file(name)
 
     def read(self, name: str) -> bytes:
-        """Empty if there is no such file."""
+        """The file's content, or no bytes if there is no such file."""
         filesystem, root = self._filesystem
         with suppress(FileNotFoundError, NotADirectoryError):
             return filesystem.cat_file(f"{root}/{name}")
@@ -75,7 +75,7 @@ class Location:
 
     @contextmanager
     def _lease(self) -> Iterator[None]:
-        """Object stores have no locks. A live writer keeps changing an object; a dead one stops."""
+        """Lock an object store by a heartbeat: a lock object that stops changing is abandoned."""
         filesystem, root = self._filesystem
         path, token, stop = f"{root}.lock", uuid.uuid4().hex, threading.Event()
         busy = LongactError(f"{self}: another longact process is writing here")
@@ -96,17 +96,17 @@ class Location:
                 if holder() not in (first_seen, b""):
                     raise busy
         filesystem.pipe_file(path, token.encode())
-        # Of two that found it free at once, the later write wins.
+        # If two processes found the lock free at once, the later write wins.
         time.sleep(LEASE_BEAT_SECONDS / 4)
         if holder() != token.encode():
             raise busy
-        heart = threading.Thread(target=beat, daemon=True)
-        heart.start()
+        heartbeat = threading.Thread(target=beat, daemon=True)
+        heartbeat.start()
         try:
             yield
         finally:
             stop.set()
-            heart.join()
+            heartbeat.join()
             filesystem.rm_file(path)
 
 

@@ -1,4 +1,4 @@
-"""Progress bars that move on a screen, and write only an occasional line to a log file."""
+"""Progress bars that update in a terminal, and write only an occasional line to a log file."""
 
 import io
 import sys
@@ -17,7 +17,7 @@ class _LogLines(io.TextIOBase):
 
 
 def progress_bar(total: int, unit: str, show: bool = True, **options: Any) -> "tqdm[Any]":
-    """`options` are tqdm's."""
+    """`options` are passed on to tqdm."""
     if not (sys.stderr.isatty() or "ipykernel" in sys.modules):
         interval = SECONDS_BETWEEN_LOG_LINES
         options |= {"file": _LogLines(), "mininterval": interval, "maxinterval": interval}

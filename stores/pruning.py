@@ -17,12 +17,12 @@ from stores.store import FeatureStore
 def prune(
     sources: PathName | Iterable[PathName], store: Where, *, dry_run: bool = False
 ) -> list[str]:
-    """Remove the clips that no manifest lists, and give their ids.
+    """Remove the clips that no manifest lists, and return their ids.
 
     Args:
         sources: Every manifest or folder whose clips are to be kept.
         store: The store to remove the others from.
-        dry_run: Only give the ids, and remove nothing.
+        dry_run: Only return the ids, and remove nothing.
     """
     listed = {source: read_clips(source) for source in as_paths(sources)}
     location = FeatureStore(store).location
@@ -39,7 +39,7 @@ def prune(
 
 
 def _used_ids(store: FeatureStore, source: Path, clips: Sequence[Clip]) -> set[str]:
-    """Refuses a listed clip that is not found: it may yet be there under another id."""
+    """The stored ids of `clips`. Raises if one is not found, as it may be under another id."""
     selection = select(store, clips, source.parent)
     failed = {
         clip.id

@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 def read_record(kind: type[T], saved: Any, where: object, error: type[LongactError]) -> T:
-    """Make the dataclass `kind` from what was saved at `where`."""
+    """Make the dataclass `kind` from the fields in `saved`. Errors name `where` as their source."""
     known = {field.name for field in fields(kind)}  # type: ignore[arg-type]
     if isinstance(saved, Mapping) and (unknown := sorted(saved.keys() - known)):
         raise error(

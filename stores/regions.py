@@ -1,4 +1,4 @@
-"""A region of interest: the part of the upright picture that matters."""
+"""A region of interest: the rectangle of the upright picture that features are made from."""
 
 import re
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ _ROUNDING = 1e-6
 
 
 class Region(NamedTuple):
-    """In pixels or, if no number is above 1, in shares of the picture's width and height."""
+    """In pixels or, if no number is above 1, in shares (fractions) of the picture's size."""
 
     left: float
     top: float
@@ -18,7 +18,7 @@ class Region(NamedTuple):
 
     @classmethod
     def parse(cls, given: str | Sequence[float]) -> Self:
-        """From four numbers, or text such as `0.5,0,0.5,1`. Raises ValueError."""
+        """Parse four numbers, or text such as `0.5,0,0.5,1`. Raises ValueError if invalid."""
         parts = re.split(r"[,;\s]+", given.strip("[]() ")) if isinstance(given, str) else given
         try:
             region = cls(*map(float, parts))
@@ -40,7 +40,7 @@ class Region(NamedTuple):
         return max(self) <= 1
 
     def in_shares(self, columns: float, rows: float) -> Self:
-        """Of a picture of this size. Raises ValueError if it does not lie within it."""
+        """The region in fractions of a picture of this size. Raises ValueError if it sticks out."""
         across, down = (1, 1) if self.is_in_shares else (columns, rows)
         left, top, width, height = self
         if max((left + width) / across, (top + height) / down) > 1 + _ROUNDING:
@@ -49,7 +49,7 @@ class Region(NamedTuple):
         return type(self)(left / across, top / down, width / across, height / down)
 
     def is_apart_from(self, other: "Region") -> bool:
-        """False where that depends on the picture's size."""
+        """Whether the two do not overlap. False if one is in pixels and the other in shares."""
         across = min(r.left + r.width for r in (self, other)) - max(self.left, other.left)
         down = min(r.top + r.height for r in (self, other)) - max(self.top, other.top)
         return self.is_in_shares == other.is_in_shares and min(across, down) <= _ROUNDING

@@ -28,7 +28,7 @@ def covers_whole(video: Path) -> bool:
 
 
 def sampled_fingerprints(clips: Sequence[Clip]) -> dict[Clip, str]:
-    """Of those clips whose videos can be read."""
+    """The format 1 fingerprint of each clip whose video can be read."""
     hashes = {video: _content_hash(*video) for video in {(c.video, c.fps) for c in clips}}
     return {clip: found + clip.extent for clip in clips if (found := hashes[clip.video, clip.fps])}
 

@@ -27,20 +27,20 @@ class Selection:
     """The clips without features, and why."""
     contents: dict[str, str] = field(default_factory=dict)
     """The hash of each stored clip's video."""
-    _positions: dict[str, slice] = field(default_factory=dict)
+    _segments: dict[str, slice] = field(default_factory=dict)
 
     def features(self, clip_id: str) -> NDArray[np.float16]:
         features = self.store.features_of(self.stored[clip_id])
-        return features[self._positions.get(clip_id, slice(None))]
+        return features[self._segments.get(clip_id, slice(None))]
 
     def times(self, clip_id: str) -> NDArray[np.float64]:
-        return self.store.times_of(self.stored[clip_id])[self._positions.get(clip_id, slice(None))]
+        return self.store.times_of(self.stored[clip_id])[self._segments.get(clip_id, slice(None))]
 
     def add(self, clip: Clip, stored: StoredClip, fingerprint: str | None = None) -> None:
-        """A span of an imported recording is cut out of it by its times."""
+        """Record the clip's features. A span of an imported video is cut out by its times."""
         content, stored_extent = split_fingerprint(fingerprint or stored.fingerprint)
         if clip.span and not stored_extent:
-            cut = self._positions[clip.id] = _positions_within(self.store.times_of(stored), clip)
+            cut = self._segments[clip.id] = _segments_within(self.store.times_of(stored), clip)
             if not set(range(cut.start, cut.stop)) - set(stored.gaps):
                 where = "in a gap of" if cut.stop else "outside"
                 self.lacking[clip.id] = f"the span {clip.span[1:]} s lies {where} '{stored.id}'"
@@ -49,9 +49,9 @@ class Selection:
 
 
 def select(store: FeatureStore, clips: Sequence[Clip], folder: Path = Path()) -> Selection:
-    """Where a video is not at hand, its clip is looked for by its id.
+    """Find each clip's features by its video's content or, if that is unreadable, by its id.
 
-    `folder` is where the manifest lies, whose `video` cells may name imported clips.
+    `folder` is the manifest's folder. Paths relative to it may be the ids of imported clips.
     """
     selection, ledger = Selection(store), store.ledger
     if store.spec.is_imported:
@@ -102,8 +102,8 @@ def _absence(failures: Mapping[str, str], names: Iterable[str]) -> str:
     return next((failures[name] for name in names if name in failures), "not extracted")
 
 
-def _positions_within(times: NDArray[np.float64], clip: Clip) -> slice:
-    """A span between two positions gets the earlier one, as a span between two frames does."""
+def _segments_within(times: NDArray[np.float64], clip: Clip) -> slice:
+    """The segments that start in the clip's span. A span between two gets the earlier one."""
     end = 2 * times[-1] - times[-2] if len(times) > 1 else times[-1] + ROUNDING_SECONDS
     if clip.start_seconds >= end or (clip.stop_seconds or 0) > end + STOP_OVERSHOOT_SECONDS:
         return slice(0, 0)

@@ -1,11 +1,11 @@
-"""All that decides a feature's value."""
+"""A store's spec: all the settings that determine the values of its features."""
 
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from stores.regions import Region
 
-# Rises whenever decoding or preprocessing changes the pixels of footage that was read rightly.
+# Increase this when a change to decoding or preprocessing alters pixels that were not wrong.
 PIXEL_VERSION = 1
 IMPORTED = "imported"
 
@@ -30,11 +30,11 @@ class FeatureSpec:
     mean: tuple[float, ...]
     std: tuple[float, ...]
     crop_mode: CropMode = "center"
-    region: Region | None = None  # of clips that have none of their own
+    region: Region | None = None  # for clips that have none of their own
     grid: int | None = None  # None keeps the backbone's own map
     pooling: Pooling = "max"
     stride: int | None = None  # frames between bursts; `segments` is then the length of a row
-    fps: float | None = None  # None takes the frames as they come
+    fps: float | None = None  # None keeps each video's own frame rate
     fast: bool = False
     pixel_version: int = PIXEL_VERSION
     source: str = ""  # what made imported features: the user's name for it, or a hash of them
@@ -57,7 +57,7 @@ class FeatureSpec:
         return asdict(self)
 
     def value_fields(self) -> dict[str, Any]:
-        """All but the length of a row at a fixed stride, which changes no feature."""
+        """The fields that affect feature values. At a fixed stride, `segments` does not."""
         fields = self.as_dict()
         if self.varies_in_length:
             del fields["segments"]
@@ -65,14 +65,14 @@ class FeatureSpec:
 
 
 def imported_spec(
-    row_positions: int, channels: int, step_seconds: float, source: str
+    row_segments: int, channels: int, step_seconds: float, source: str
 ) -> FeatureSpec:
-    """For another tool's features, of which longact knows only the width and spacing."""
+    """The spec of another tool's features, of which only the channels and time step are known."""
     return FeatureSpec(
         backbone=IMPORTED,
         layer=f"{channels} channels",
         weights_sha256="",
-        segments=row_positions,
+        segments=row_segments,
         burst_frames=1,
         short_side=None,
         size=0,

@@ -22,8 +22,8 @@ METADATA = "zarr.json"
 class FeatureStore:
     """Features and their times, by clip id. Labels live in the manifest.
 
-    It shows the clips that were finished when it was first asked. While another process writes,
-    a read gives that very clip's features or raises an error that says the store has changed.
+    It lists the clips that were finished when it was first read. If another process is writing,
+    a read still returns the right clip's features, or raises an error that says the store changed.
 
     Args:
         where: The store's folder, or an fsspec URL.
@@ -55,12 +55,12 @@ class FeatureStore:
 
     @property
     def row_shape(self) -> tuple[int, ...]:
-        """Segments, height, width and channels."""
+        """The shape of one row: segments, height, width and channels."""
         return self.arrays["features"].shape[1:]
 
     @cached_property
     def ledger(self) -> Ledger:
-        """As it was when first asked for."""
+        """The record of which clip each row holds, read on first use and then cached."""
         while True:
             # `done` grows last and shrinks first, so its length is safe even after a kill.
             length = self.arrays["done"].shape[0]
@@ -73,23 +73,23 @@ class FeatureStore:
             spec = self.spec
             self._open(self._mode)
             if self.spec != spec:
-                raise self.change()
+                raise self.changed_error()
 
     def is_current(self) -> bool:
-        """A writer changes the metadata before it puts other features into any row."""
+        """Whether the metadata is unchanged. A writer changes it before it reuses any row."""
         return self.location.read(METADATA) == self._metadata
 
     @property
     def ids(self) -> list[str]:
-        """Of the finished clips."""
+        """The ids of the finished clips."""
         return list(self.ledger.clips)
 
     def features(self, clip_id: str) -> NDArray[np.float16]:
-        """Positions x height x width x channels. A gap that damage left is all NaN."""
+        """The clip's segments x height x width x channels. A segment lost to damage is all NaN."""
         return self.features_of(self._named(clip_id))
 
     def times(self, clip_id: str) -> NDArray[np.float64]:
-        """Of each position's first frame, in seconds from the video's first frame."""
+        """The time of each segment's first frame, in seconds from the video's first frame."""
         return self.times_of(self._named(clip_id))
 
     def features_of(self, clip: StoredClip) -> NDArray[np.float16]:
@@ -124,7 +124,7 @@ class FeatureStore:
         }
 
     def read(self, name: str, rows: int | slice) -> NDArray[Any]:
-        """Raises DamageError where a checksum fails or a finished row's chunk is gone."""
+        """Read rows of an array. Raises DamageError for a bad checksum or a missing data chunk."""
         try:
             values = np.asarray(self.arrays[name][rows])
         except (ValueError, RuntimeError) as error:
@@ -135,7 +135,7 @@ class FeatureStore:
             raise self._damage(name, rows)
         return values
 
-    def change(self) -> StoreChangedError:
+    def changed_error(self) -> StoreChangedError:
         return StoreChangedError(
             f"{self.location}: changed while it was being read; repeat this once its writer is done"
         )
@@ -146,13 +146,13 @@ class FeatureStore:
         return clip
 
     def _read_clip(self, name: str, clip: StoredClip) -> NDArray[Any]:
-        """Read first and check afterwards: only then is the row known to have been this clip's."""
+        """Read the clip's rows, then check that no writer reused them meanwhile, or else retry."""
         while True:
             store = self._newest
             now = clip if store is self else store.ledger.identified(clip.identities[-1])
             try:
                 if now is None or store.spec != self.spec:
-                    raise self.change()
+                    raise self.changed_error()
                 rows = [store.read(name, row) for row in now.rows]
                 if store.is_current():
                     return rows[0] if len(rows) == 1 else np.concatenate(rows)
@@ -162,7 +162,7 @@ class FeatureStore:
             try:
                 self._newest = FeatureStore(self.location)
             except StoreError as error:
-                raise self.change() from error
+                raise self.changed_error() from error
 
     def _damage(self, name: str, rows: int | slice) -> DamageError:
         what = f"the clip '{self.ledger.rows[rows].id}'" if isinstance(rows, int) else f"'{name}'"
@@ -186,7 +186,7 @@ def open_group(location: Location, mode: Literal["r", "r+"]) -> zarr.Group:
 
 
 def stored_spec(where: Where) -> FeatureSpec | None:
-    """None where no store has been made yet."""
+    """The store's spec, or None if no store has been made there yet."""
     location = Location(where)
     fields: Any = None if location.is_vacant() else open_group(location, "r").attrs.get("spec")
     return fields and read_record(FeatureSpec, fields, location, StoreError)

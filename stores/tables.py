@@ -35,7 +35,7 @@ class Row:
 @dataclass(frozen=True)
 class Table:
     columns: list[str]
-    """In lower case. One without a name is called `column 3`, and a repeated one `name (2)`."""
+    """The names in lower case. A blank one becomes `column 3`, and a repeated one `name (2)`."""
     rows: list[Row]
 
 
@@ -99,7 +99,7 @@ def write_table(
 
 
 def as_csv(columns: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """The table as CSV. Text that a spreadsheet would run as a formula starts with `'`."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(map(_escape, columns))
@@ -109,9 +109,9 @@ def as_csv(columns: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
 
 def _read_workbook(path: Path, required: Sequence[str]) -> tuple[int, list[str], list[_Record]]:
     records = read_sheet(path, MOST_BYTES)
-    for place, (line, cells) in enumerate(records[:HEADER_WITHIN_LINES]):
+    for index, (line, cells) in enumerate(records[:HEADER_WITHIN_LINES]):
         if header := _as_header(cells, required):
-            below = records[place + 1 :]
+            below = records[index + 1 :]
             width = max((len(cells) for _, cells in below), default=0)
             return line, header + [""] * (width - len(header)), below
     raise _no_header(path, required)
@@ -140,7 +140,7 @@ def _read_csv(
 def _records(
     lines: Sequence[str], first: int, delimiter: str, width: int, key: int, problems: list[str]
 ) -> Iterator[_Record]:
-    """Those below line `first`. `key` is the place of a column that every row fills."""
+    """Yield the records below line `first`. `key` is the index of a column that every row fills."""
     reader = csv.reader(lines[first:], delimiter=delimiter, skipinitialspace=True)
     line = first + 1
     try:
@@ -170,7 +170,7 @@ def _holds_rows(
     lines: Sequence[str], cells: Sequence[str], delimiter: str, width: int, key: int
 ) -> bool:
     """Whether lines that were read as one record are really several rows, between stray quotes."""
-    quoted = next((place for place, cell in enumerate(cells) if "\n" in cell), 0)
+    quoted = next((index for index, cell in enumerate(cells) if "\n" in cell), 0)
     names_a_file = key < len(cells) and bool(_EXTENSION.search(cells[key]))
 
     def is_row(line: str) -> bool:

@@ -30,37 +30,37 @@ def verify(where: Where, progress: bool = True) -> Verification:
     if lost := _damaged_ledger_chunks(store):
         with store.location.sole_writer():
             _require_current(store)
-            _forget(store, lost)
+            _delete_ledger_chunks(store, lost)
     rows = store.ledger.rows
-    finished = [number for number, row in enumerate(rows) if row.done]
+    finished = [index for index, row in enumerate(rows) if row.done]
 
-    def is_sound(number: int) -> bool:
+    def is_intact(index: int) -> bool:
         try:
-            store.read("features", number), store.read("times", number)
+            store.read("features", index), store.read("times", index)
         except DamageError:
             return False
-        return bool(rows[number].id and rows[number].fingerprint)
+        return bool(rows[index].id and rows[index].fingerprint)
 
     with ThreadPoolExecutor() as pool:
         verdicts = progress_bar(
-            len(finished), "row", progress, iterable=pool.map(is_sound, finished)
+            len(finished), "row", progress, iterable=pool.map(is_intact, finished)
         )
-        damaged = [number for number, sound in zip(finished, verdicts, strict=True) if not sound]
+        damaged = [index for index, intact in zip(finished, verdicts, strict=True) if not intact]
     if damaged:
         _require_current(store)
         with store.location.sole_writer():
             _require_current(store)
             writer = writer_of(store.location)
-            for number in damaged:
-                writer.mark_failed(number, "its stored features are damaged")
+            for index in damaged:
+                writer.mark_failed(index, "its stored features are damaged")
     damage = [f"the records of rows {chunk.start} to {chunk.stop - 1}" for chunk in lost]
     return Verification(len(finished), damage + [rows[n].id or f"row {n}" for n in damaged])
 
 
 def _require_current(store: FeatureStore) -> None:
-    """A row that a writer has just emptied would look damaged."""
+    """Raise if the store has changed: a row that a writer has just emptied would look damaged."""
     if not store.is_current():
-        raise store.change()
+        raise store.changed_error()
 
 
 def _ledger_arrays(store: FeatureStore) -> list[str]:
@@ -79,7 +79,7 @@ def _damaged_ledger_chunks(store: FeatureStore) -> list[slice]:
     return damaged
 
 
-def _forget(store: FeatureStore, chunks: list[slice]) -> None:
+def _delete_ledger_chunks(store: FeatureStore, chunks: list[slice]) -> None:
     for rows in chunks:
         for name in reversed(_ledger_arrays(store)):
             store.location.delete(name, suffix=f"/c.{rows.start // store.arrays[name].chunks[0]}")

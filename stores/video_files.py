@@ -1,4 +1,4 @@
-"""Telling a video from other files, and opening it so that it can reach nothing else."""
+"""Telling a video from other files, and opening it so that FFmpeg reads no other file or URL."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ def _suffixes(names: str) -> frozenset[str]:
     return frozenset(f".{name}" for name in names.split())
 
 
-# A file with one of these counts as a video unseen, so that a broken one fails by name.
+# These suffixes mark a video without opening it, so that a broken one is reported, not skipped.
 VIDEO_SUFFIXES = _suffixes(
     "264 265 266 3g2 3gp asf avi dav divx dv f4v flv gxf h261 h263 h264 h265 h266 hevc ivf m1v "
     "m2t m2ts m2v m4v mj2 mjpeg mjpg mkv mod mov mp4 mpeg mpg mts mxf nut ogv qt rmvb tod ts vob "
@@ -25,13 +25,13 @@ VIDEO_SUFFIXES = _suffixes(
 )
 STACK_SUFFIXES = _suffixes("tif tiff")
 ANIMATION_SUFFIXES = _suffixes("apng gif webp")
-# What commonly lies beside videos. These are not opened, which keeps a large folder quick.
+# Other files that often lie beside videos. They are not opened, so large folders list quickly.
 _OTHER_SUFFIXES = _suffixes(
     "7z aac avif bmp cfg cr2 csv dng doc docx eaf flac gz h5 heic htm html ini jpeg jpg json jsonl "
     "log m3u m3u8 m4a mat md mp3 nef npy npz parquet pdf pickle pkl png pt pth py safetensors srt "
     "tar thm toml tsv txt vtt wav xls xlsx xml xmp yaml yml zip"
 )
-# How far into a file of any other name a video must have begun.
+# FFmpeg probes this much of a file with any other suffix to find its format.
 _PROBED_BYTES = 128 << 10
 
 # FFmpeg's readers for pictures that follow one another in a file. One alone is a photo.
@@ -74,7 +74,7 @@ def open_video(path: Path, **options: str) -> tuple[InputContainer, VideoStream]
 
 
 def is_video(path: Path) -> bool:
-    """By its name where that settles it, or else by whether it holds several pictures."""
+    """Decide by the suffix if it is known, or else by whether the file holds several pictures."""
     suffix = path.suffix.lower()
     if suffix in VIDEO_SUFFIXES or suffix in _OTHER_SUFFIXES:
         return suffix in VIDEO_SUFFIXES
@@ -86,7 +86,7 @@ def is_video(path: Path) -> bool:
 
 
 def holds_stills(video: Path) -> bool:
-    """A folder of pictures or a TIFF stack, neither of which states a frame rate."""
+    """Whether it is a folder of pictures or a TIFF stack, neither of which records a frame rate."""
     return video.is_dir() or (video.suffix.lower() in STACK_SUFFIXES and video.is_file())
 
 

@@ -12,7 +12,7 @@ from stores.errors import TableError, first_line
 
 _MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 
-# As a script writes it. A spreadsheet saves each formula's result, if only as empty text.
+# A formula with no result, as scripts write it. A spreadsheet always saves one, if only empty text.
 _UNCALCULATED = re.compile(
     rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^>]*>[^<]*</f>(?:<v ?/>|<v></v>)?</c>'
 )
@@ -30,12 +30,12 @@ def read_sheet(path: Path, most_bytes: int) -> list[tuple[int, list[str]]]:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > most_bytes:
                 raise TableError(f"{path}: unpacks to more than {most_bytes >> 20} MiB")
-        # It warns of styles and extensions that it would drop on saving.
+        # openpyxl warns of styles and extensions that it would drop on saving.
         with (
             warnings.catch_warnings(action="ignore"),
             closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book,
         ):
-            # A sheet that is only read tells of neither merged cells nor formulas.
+            # In this mode openpyxl reports neither merged cells nor formulas, so search the XML.
             with book.worksheets[0]._get_source() as source:
                 markup = source.read()
             if formula := _UNCALCULATED.search(markup):
@@ -57,7 +57,7 @@ def read_sheet(path: Path, most_bytes: int) -> list[tuple[int, list[str]]]:
 
 
 def _filled_cells(sheet: Any, markup: bytes) -> dict[int, dict[int, Any]]:
-    """By row and column. A cell that is merged across rows holds for each of them."""
+    """The non-empty cells by row and column. A cell merged across rows is repeated in each."""
     from openpyxl.utils import range_boundaries
 
     sheet.reset_dimensions()  # or one stray cell far below would fill all the rows above it

@@ -1,4 +1,4 @@
-"""Filling a store's rows, in an order that survives a kill at any point."""
+"""Filling a store's rows, in an order that keeps it valid if the process is killed at any point."""
 
 import logging
 import threading
@@ -25,7 +25,7 @@ def fill_row(
     store: FeatureStore, slot: Slot, features: NDArray[np.float16], times: NDArray[np.float64]
 ) -> None:
     """Write a row, from any process. It counts once the store's writer has marked it done."""
-    # A worker may outlive its job, whose successor may have given the row to another clip.
+    # A worker may outlive its job, and a later job may have given the row to another clip.
     if store.read("fingerprints", slice(slot.row, slot.row + 1)).tolist() != [slot.fingerprint]:
         raise StoreError(f"{store.location}: another extraction has taken over")
     # A row that is all gaps equals the fill value, and without a chunk it would look lost.
@@ -52,7 +52,7 @@ class StoreWriter:
 
     @property
     def ledger(self) -> Ledger:
-        """As it is now."""
+        """A snapshot of the ledger, including this writer's changes."""
         return Ledger(list(self._rows))
 
     def plan(
@@ -64,10 +64,10 @@ class StoreWriter:
     ) -> Plan:
         """Give empty rows to each clip that is new, changed, unfinished or in `redo`.
 
-        `found` takes the place of the videos' fingerprints.
+        `found` has the clips' fingerprints. By default they are computed from the videos.
         """
-        prints = dict(zip(clips, found or fingerprints(clips), strict=True))
-        plan = make_plan(self.ledger, prints, count_rows, redo)
+        by_clip = dict(zip(clips, found or fingerprints(clips), strict=True))
+        plan = make_plan(self.ledger, by_clip, count_rows, redo)
         if plan.replaced_rows:
             message = "Replacing %d finished rows of %s, whose clips have changed or are done again"
             log.warning(message, plan.replaced_rows, self.store.location)
@@ -106,16 +106,16 @@ class StoreWriter:
             open_group(self.store.location, "r+").attrs["written_with"] = noted
 
     def remember_pruned(self, clips: Iterable[StoredClip]) -> None:
-        """A run of format 1 can be checked only against all of its clips' fingerprints."""
+        """Keep pruned clips' format 1 fingerprints: checking a run of format 1 needs them all."""
         known = self.store.attributes.get("pruned", {})
         if sampled := sampled_by_id(clips):
             open_group(self.store.location, "r+").attrs["pruned"] = known | sampled
 
     def rewrite(self, rows: Mapping[int, Row], will_fill: bool = False) -> None:
-        """Make `rows` the whole ledger, and delete the features of the rows that were finished."""
+        """Make `rows` the whole ledger, and delete the features of rows no longer finished."""
         before, length = self._rows, max(rows, default=-1) + 1
         longest = max(length, len(before))
-        after = [rows.get(number, Row()) for number in range(longest)]
+        after = [rows.get(index, Row()) for index in range(longest)]
         after = [row._replace(error=_storable(row.error)) if row.error else row for row in after]
         if after != before or will_fill:
             self._resize(longest)
@@ -126,10 +126,10 @@ class StoreWriter:
                     array[:] = np.array(values, array.dtype)
             # This tells readers to look at the ledger again, before any features change.
             open_group(self.store.location, "r+").attrs["revision"] = uuid.uuid4().hex
-            for number, (was, now) in enumerate(zip(before, after, strict=False)):
+            for index, (was, now) in enumerate(zip(before, after, strict=False)):
                 if was.done and not now.done:
                     for name in ("features", "times"):
-                        self.store.arrays[name][number] = np.nan
+                        self.store.arrays[name][index] = np.nan
         self._resize(length)
         self._rows = after[:length]
 
@@ -143,8 +143,8 @@ class StoreWriter:
                 array.oindex[np.array(list(changed))] = np.array(
                     list(changed.values()), array.dtype
                 )
-        for number, row in rows.items():
-            self._rows[number] = row
+        for index, row in rows.items():
+            self._rows[index] = row
 
     def _resize(self, length: int) -> None:
         """`done` is never the longest array, so that its length is safe to read."""
@@ -154,7 +154,7 @@ class StoreWriter:
                 array.resize((length, *array.shape[1:]))
 
     def _fill_copies(self, plan: Plan) -> None:
-        """Copy the rows whose content is there already. A damaged one is extracted after all."""
+        """Fill slots by copying stored rows of equal content. If one is damaged, its slot stays."""
         remaining = []
         for slot in plan.todo:
             if source := plan.copies.get(slot.clip):

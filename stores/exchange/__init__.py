@@ -1,4 +1,4 @@
-"""Features as a .npy for each clip, the form that other tools read and publish."""
+"""Exporting and importing features as a .npy file for each clip, the form that other tools use."""
 
 from stores.exchange.exporting import export_features
 from stores.exchange.importing import import_features

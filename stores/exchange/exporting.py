@@ -1,4 +1,4 @@
-"""From a store to a folder of .npy files."""
+"""Exporting a store to a folder of .npy files."""
 
 import hashlib
 import logging
@@ -26,7 +26,7 @@ from stores.store import FeatureStore
 from stores.video_files import VIDEO_SUFFIXES
 
 MOST_NAME_BYTES = 200
-# Each is held whole, and an hour at a fixed stride takes most of a gigabyte.
+# Each clip is loaded into memory, and an hour at a fixed stride takes most of a gigabyte.
 EXPORTED_AT_ONCE = 4
 
 log = logging.getLogger("longact")
@@ -38,7 +38,7 @@ def export_features(
     layout: Layout = "TxC",
     pooling: Pooling | None = None,
 ) -> int:
-    """Write a float32 .npy for each clip with space pooled away, and give the number of clips.
+    """Write a float32 .npy for each clip, pooled over space, and return the number of clips.
 
     Args:
         where: The store to read.
@@ -50,7 +50,7 @@ def export_features(
         raise SettingsError("layout must be TxC or CxT, and pooling max or mean")
     store, folder = FeatureStore(where), Path(folder)
     if unfinished := sorted(store.ledger.ids - set(store.ids)):
-        # ActionFormer, for one, passes over a missing file without a word.
+        # Some tools, such as ActionFormer, silently skip a missing file.
         raise StoreError(
             listing(f"{store.location} has unfinished clips; extract them:", unfinished)
         )
@@ -62,7 +62,7 @@ def export_features(
         _note_limits_for_ms_tcn(store)
     clips = {name: _describe(store, clip) for name, clip in stored.items()}
     if gapped := [clip.id for clip in stored.values() if clip.gaps]:
-        heading = f"Each gap in these repeats the nearest sound position, and {INDEX} lists it:"
+        heading = f"Each gap in these clips repeats the nearest intact segment (see {INDEX}):"
         log.warning(listing(heading, gapped))
     rates = {clip["fps"] for clip in clips.values()}
     index = {
@@ -75,17 +75,17 @@ def export_features(
         # The cells of a grid overlap, so their mean is not quite the mean of the whole map.
         "spec_is_exact": spec.pooling == "max" or store.spec.grid in (None, 1),
     }
-    # First, so that an interrupted export can be repeated and is never imported as whole.
+    # The index is written first, so that an interrupted export can be repeated but not imported.
     write_json(folder / INDEX, {**index, "unfinished": True, "clips": earlier | clips})
     for name in earlier.keys() - clips.keys():
         (folder / name).unlink()
 
     def write(name: str) -> None:
         vectors = _pool_space(store.features_of(stored[name]), spec.pooling)
-        if gaps := stored[name].gaps:  # other tools need a value at each position
-            sound = np.setdiff1d(np.arange(len(vectors)), gaps)
+        if gaps := stored[name].gaps:  # other tools need a value for each segment
+            intact = np.setdiff1d(np.arange(len(vectors)), gaps)
             vectors[list(gaps)] = vectors[
-                sound[np.searchsorted((sound[:-1] + sound[1:]) / 2, gaps)]
+                intact[np.searchsorted((intact[:-1] + intact[1:]) / 2, gaps)]
             ]
         if by_frame:
             sampling = len(vectors), spec.stride or 1, spec.burst_frames
@@ -113,7 +113,7 @@ def _pooled_spec(store: FeatureStore, pooling: Pooling | None) -> FeatureSpec:
 
 
 def _earlier_files(folder: Path, names: Collection[str]) -> dict[str, Any]:
-    """Those of an earlier export, which may be replaced. Any other file in the way is refused."""
+    """An earlier export's files, which may be replaced. Raises if any other file would be lost."""
     index = read_index(folder)
     listed: Mapping[str, Any] = index.get("clips", {})
     if not listed and not is_vacant(folder):
@@ -153,7 +153,7 @@ def _note_limits_for_ms_tcn(store: FeatureStore) -> None:
     if stride is None:
         log.warning("The columns are not frames. For MS-TCN, extract with --stride")
     elif stride > 1 and not all(clip.footage for clip in store.ledger.clips.values()):
-        message = "Rows of format 1 do not record their frames: files may be up to %d columns short"
+        message = "Rows of format 1 record no frame count, so files may be up to %d columns short"
         log.warning(message, stride - 1)
 
 
@@ -167,7 +167,7 @@ def _pool_space(maps: NDArray[np.float16], pooling: Pooling) -> NDArray[np.float
 
 
 def _file_names(ids: Sequence[str]) -> list[str]:
-    """Flat, safe on any file system and without dots, which MS-TCN cuts names at."""
+    """A unique, portable file name for each id. Stems have no dots, as MS-TCN cuts names there."""
     stems = []
     for id_ in ids:
         path = PurePosixPath(id_)
@@ -176,7 +176,7 @@ def _file_names(ids: Sequence[str]) -> list[str]:
             re.sub(r"[^\w@-]", "_", stem).encode()[:MOST_NAME_BYTES].decode(errors="ignore")
         )
     uses = Counter(stem.casefold() for stem in stems)
-    # No stem holds a "+", so a name made unique cannot meet another.
+    # No stem holds a "+", so a name with a hash added cannot collide with another.
     return [
         f"{stem}.npy"
         if uses[stem.casefold()] == 1

@@ -1,4 +1,4 @@
-"""From a folder of .npy files to a store."""
+"""Importing a folder of .npy files into a store."""
 
 import hashlib
 from collections import Counter
@@ -24,7 +24,7 @@ from stores.spec import FeatureSpec, imported_spec
 from stores.store import FeatureStore, stored_spec
 from stores.tables import printable
 
-ROW_POSITIONS = 64
+ROW_SEGMENTS = 64
 UNNAMED = "unnamed-"
 
 
@@ -34,12 +34,12 @@ class _File:
     fingerprint: str
     transposed: bool
     times: NDArray[np.float64]
-    positions: slice | NDArray[np.intp]
+    segment_indices: slice | NDArray[np.intp]
     footage: Footage | None = None
 
     def vectors(self) -> NDArray[np.float16]:
         array = _load(self.clip.video)
-        vectors = (array.T if self.transposed else array)[self.positions]
+        vectors = (array.T if self.transposed else array)[self.segment_indices]
         if not (np.abs(vectors) <= np.finfo(np.float16).max).all():
             raise StoreError(
                 f"{self.clip.video}: holds NaN, or values too large for half precision"
@@ -57,17 +57,17 @@ def import_features(
     replace_store: bool = False,
     source: str | None = None,
 ) -> int:
-    """Make a store from .npy files, and give the number of clips.
+    """Make a store from .npy files, and return the number of clips.
 
-    An untouched export gets its ids, times and spec back.
+    An unedited export gets its ids, times and spec back.
 
     Args:
         folder: A folder with a .npy file for each clip.
         where: The store to write.
-        layout: "TxC" or "CxT". By default it is told from the shapes.
+        layout: "TxC" or "CxT". By default it is inferred from the shapes.
         step_seconds: The time from one feature vector to the next. By default 1.
         replace_store: Empty the store first if it holds features of another kind.
-        source: A name for what made the features. Imports count as alike only under one name.
+        source: A name for what made the features. Imports are compatible only if it is equal.
     """
     require_within("step_seconds", step_seconds, 1e-6, 1e6)
     folder = Path(folder)
@@ -93,11 +93,11 @@ def import_features(
             _as_foreign(folder, name, hashes[name], length, transposed, step, listed.get(name, {}))
             for name, (length, _) in shapes.items()
         ]
-        row_positions = index["spec"]["segments"] if index else ROW_POSITIONS
+        row_segments = index["spec"]["segments"] if index else ROW_SEGMENTS
         digest = (
             UNNAMED + hashlib.sha256("".join(sorted(hashes.values())).encode()).hexdigest()[:12]
         )
-        spec = imported_spec(row_positions, channels, step, digest if source is None else source)
+        spec = imported_spec(row_segments, channels, step, digest if source is None else source)
         if source is None:
             spec, replace_store = _relate_to_store(where, spec, files, replace_store)
     if twice := [id_ for id_, n in Counter(file.clip.id for file in files).items() if n > 1]:
@@ -107,7 +107,7 @@ def import_features(
 
 
 def _hash_files(folder: Path, index: Mapping[str, Any]) -> dict[str, str]:
-    """By name, in the index's order."""
+    """The hash of each .npy file by its name, in the order of index.json."""
     listed = index.get("clips", {})
     present = [
         p.relative_to(folder).as_posix() for p in visible_files(folder) if p.suffix == ".npy"
@@ -129,16 +129,16 @@ def _hash_files(folder: Path, index: Mapping[str, Any]) -> dict[str, str]:
 
 def _as_exported(path: Path, listed: Mapping[str, Any], index: Mapping[str, Any]) -> _File:
     times = np.array(listed["times"])
-    positions: slice | NDArray[np.intp] = slice(None)
+    indices: slice | NDArray[np.intp] = slice(None)
     if index["column_for_each_frame"]:
-        positions = middle_frames(listed["frames"], len(times), index["stride"], index["window"])
+        indices = middle_frames(listed["frames"], len(times), index["stride"], index["window"])
     footage = None
     if "frames" in listed:
         footage = Footage(
             listed["frames"], listed["fps"], listed["lost_seconds"], tuple(listed["gaps"])
         )
     clip, transposed = Clip(listed["id"], path), index["layout"] == "CxT"
-    return _File(clip, listed["fingerprint"], transposed, times, positions, footage)
+    return _File(clip, listed["fingerprint"], transposed, times, indices, footage)
 
 
 def _as_foreign(
@@ -150,7 +150,7 @@ def _as_foreign(
     step: float,
     listed: Mapping[str, Any],
 ) -> _File:
-    """An edited export keeps its ids and spans, and its times while they still fit."""
+    """Describe another tool's file. An edited export keeps its id, span and any times that fit."""
     clip = Clip(listed.get("id") or printable(name).removesuffix(".npy"), folder / name)
     span = split_fingerprint(listed.get("fingerprint", ""))[1]
     times = np.array(listed.get("times", [0.0]), float)
@@ -179,7 +179,7 @@ def _relate_to_store(
     matches = ledger.matches([file.clip for file in files], (file.fingerprint for file in files))
     if found == spec or any(matches.values()):
         return found, replace_store
-    # If every clip of an unnamed source gives way, no two kinds of feature are mixed.
+    # Replacing every clip of an unnamed source is safe, as it cannot mix two kinds of feature.
     is_unnamed = not found.source or found.source.startswith(UNNAMED)
     if replace_store or (is_unnamed and ledger.clips.keys() <= {file.clip.id for file in files}):
         return spec, True
@@ -193,7 +193,7 @@ def _write(
     where: Where, spec: FeatureSpec, channels: int, files: Mapping[str, _File], replace_store: bool
 ) -> None:
     def count_rows(clips: Iterable[Clip]) -> list[int]:
-        """It reads each file, so that a bad one is refused before any row gives way to it."""
+        """This reads each file, so that a bad one is refused before any row is overwritten."""
         return [-(-len(files[clip.id].vectors()) // spec.segments) for clip in clips]
 
     clips = [file.clip for file in files.values()]
@@ -205,8 +205,8 @@ def _write(
             file = files[id_]
             maps = file.vectors()[:, None, None]
             for slot in slots:
-                rows = slice(slot.part * spec.segments, (slot.part + 1) * spec.segments)
-                writer.write(slot, maps[rows], file.times[rows], file.footage)
+                segments = slice(slot.part * spec.segments, (slot.part + 1) * spec.segments)
+                writer.write(slot, maps[segments], file.times[segments], file.footage)
 
 
 def _load(path: Path) -> NDArray[Any]:
@@ -220,7 +220,7 @@ def _load(path: Path) -> NDArray[Any]:
 
 
 def _layout_of(folder: Path, shapes: Iterable[tuple[int, ...]]) -> Layout:
-    """The channels are the axis that all the files agree on, if only one is."""
+    """Infer the layout: the channel axis is the only one whose size is equal in all the files."""
     first, second = (len(set(sizes)) == 1 for sizes in zip(*shapes, strict=True))
     if first == second:
         raise SettingsError(f"{folder}: the shapes do not tell time from channels; pass --layout")

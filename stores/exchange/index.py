@@ -15,7 +15,7 @@ INDEX = "index.json"
 
 
 def read_index(folder: Path) -> dict[str, Any]:
-    """Empty unless longact wrote it."""
+    """The folder's index.json, or an empty dict if it has none that longact wrote."""
     path = folder / INDEX
     if not path.is_file():
         return {}
@@ -34,5 +34,5 @@ def nearest_bursts(frames: int, bursts: int, stride: int, window: int) -> NDArra
 
 
 def middle_frames(frames: int, bursts: int, stride: int, window: int) -> NDArray[np.intp]:
-    """For each burst, a frame that `nearest_bursts` gives it to."""
+    """For each burst, its middle frame, which `nearest_bursts` maps back to that burst."""
     return np.minimum(np.arange(bursts) * stride + (window - 1) // 2, frames - 1)

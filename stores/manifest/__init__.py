@@ -37,14 +37,14 @@ def read_manifest(source: PathName) -> Manifest:
 
 
 def read_clips(source: PathName) -> list[Clip]:
-    """The clips alone: stage one has no use for labels and splits, right or wrong."""
+    """Read only the clips. Extraction needs no labels or splits, so they are not checked."""
     path = Path(source)
     manifest = (read_folder if path.is_dir() else read_csv)(path, with_labels=False)
     return [entry.clip for entry in manifest.entries]
 
 
 def clips_at(path: Path) -> list[Clip]:
-    """Those of a folder or a table, or else a video as one clip."""
+    """The clips of a folder or a table. Any other path is read as one video."""
     if path.is_dir() or path.suffix.lower() in TABLE_SUFFIXES:
         return read_clips(path)
     return [Clip(printable(str(path)), path)]

@@ -1,4 +1,4 @@
-"""Mistakes in labels and splits that would give a wrong score without any error."""
+"""Finding mistakes in labels and splits that would give a wrong score without any error."""
 
 import math
 import re
@@ -10,9 +10,9 @@ from stores.classes import class_list_path
 from stores.manifest.model import Entry, Manifest, shares_footage
 from stores.tables import refuse
 
-# A class counts as rare beside one with many more clips: one against 3, or two against 12.
+# A class with `key` clips may be a typo of a similar name that has at least `value` clips.
 RARE_BESIDE = {1: 3, 2: 12, 3: 30}
-SHORTEST_NAME_WITH_SLIPS = 3
+SHORTEST_NAME_WITH_TYPOS = 3
 
 
 def check_labels(manifest: Manifest) -> None:
@@ -27,11 +27,11 @@ def check_labels(manifest: Manifest) -> None:
 
 
 def check_rare_classes(manifest: Manifest) -> None:
-    """Refuse a rare class that is one slip of the finger away from a common one."""
+    """Refuse a rare class whose name is one typo away from that of a common one."""
     counts = Counter(named for entry in manifest.entries for named in entry.classes)
     near: dict[tuple[str, str], list[str]] = defaultdict(list)
     for kind, name in counts:
-        if len(name) >= SHORTEST_NAME_WITH_SLIPS:
+        if len(name) >= SHORTEST_NAME_WITH_TYPOS:
             for shortened in _with_a_letter_less(name):
                 near[kind, shortened].append(name)
     problems = []
@@ -52,7 +52,7 @@ def check_rare_classes(manifest: Manifest) -> None:
 def _with_a_letter_less(name: str) -> set[str]:
     """Two names share one of these if a letter was left out, added, changed or moved."""
     name = name.casefold()
-    return {name, *(name[:place] + name[place + 1 :] for place in range(len(name)))}
+    return {name, *(name[:index] + name[index + 1 :] for index in range(len(name)))}
 
 
 def _differ_in_number(name: str, other: str) -> bool:
@@ -99,7 +99,7 @@ def _groups_across_splits(manifest: Manifest) -> Iterator[str]:
 
 
 def _footage_across_splits(manifest: Manifest) -> Iterator[str]:
-    # For each content, the clip that reaches furthest in each split and region.
+    # For each video's content, the clip that ends latest in each split and region.
     furthest: dict[str, dict[object, Entry]] = defaultdict(dict)
     for entry in sorted(manifest.entries, key=lambda entry: entry.clip.start_seconds):
         if not entry.split:

@@ -1,6 +1,7 @@
 """Which of a table's columns are the span, the label and the split, whatever they are called.
 
-A column that is ignored can silently widen a span, so one that may be its edge is refused.
+A span's edges are its start and stop. Ignoring one would silently widen the span, so an
+unrecognised column that may hold an edge is refused.
 """
 
 import re
@@ -15,7 +16,7 @@ from stores.tables import Table
 CLIP_COLUMNS = ("video", "id", "start", "stop", "fps")
 LABEL_COLUMNS = ("label", "labels", "verb", "noun", "nouns", "split", "subset", "group")
 LABEL_SYNONYMS = {"class": "label", "behaviour": "label", "behavior": "label", "classes": "labels"}
-# Such as `end`, `time_start` and `Start (s)`, with each run of other characters as one space.
+# Matches names such as `end`, `time_start` and `Start (s)`, once `_words` has normalised them.
 _EDGE_IN_SECONDS = re.compile(
     r"(?:(?:t|time|clip|segment) ?)?(?:(?P<start>start|begin)|(?P<stop>stop|end))"
     r"(?: ?time(?:stamp)?)?(?: (?:in )?(?:s|secs?|seconds?|hh? mm ss(?: \w+)?))?"
@@ -39,7 +40,7 @@ _RANGE = re.compile(r"[\[(]?([\d.:]+) ?(?:-+>?|\u2013|, |to|\.\.) ?([\d.:]+)[\])
 
 
 def find_columns(table: Table, with_labels: bool) -> tuple[dict[str, str], list[str]]:
-    """For each meaning, such as "stop", the column that has it; and the problems found."""
+    """Return the column for each meaning, such as "stop", and a list of the problems found."""
     known = {*CLIP_COLUMNS, *LABEL_COLUMNS}
     filled = {name: [row[name] for row in table.rows if row[name]] for name in table.columns}
     found = {
@@ -77,7 +78,7 @@ def find_columns(table: Table, with_labels: bool) -> tuple[dict[str, str], list[
 def _meaning(name: str, cells: list[str], found: Mapping[str, str]) -> str | None:
     if match := _EDGE_IN_SECONDS.fullmatch(_words(name)):
         return match.lastgroup
-    # Under these names, text such as "north" is the user's own.
+    # Such a column is a region of interest only if it holds numbers, not text such as "north".
     if name in ("region", "roi") and any(_NUMBERS.fullmatch(cell) for cell in cells):
         return "region"
     if name in LABEL_SYNONYMS and not found.keys() & {"label", "labels", "verb"}:
@@ -91,7 +92,7 @@ def _meaning(name: str, cells: list[str], found: Mapping[str, str]) -> str | Non
 def _possible_edges(
     table: Table, unread: Mapping[str, list[str]], found: Mapping[str, str]
 ) -> Iterator[str]:
-    """By its name where that tells, and otherwise by what it holds."""
+    """Yield the unread columns that may be a start or stop, judged by name or else by content."""
     has_an_edge = "start" in found or "stop" in found
     numeric = set()
     for name, cells in unread.items():
@@ -124,7 +125,7 @@ def _counts_rows(cells: list[str]) -> bool:
 
 
 def _is_range(cell: str) -> bool:
-    """Such as `0:02-0:05`. A year and month descend, and a whole date has too many parts."""
+    """Whether the cell is a range of times, such as `0:02-0:05`, and not a date like `2024-05`."""
     return bool((match := _RANGE.fullmatch(cell)) and _ascends(match[1], match[2]))
 
 

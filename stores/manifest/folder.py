@@ -25,8 +25,8 @@ def read_folder(folder: Path, with_labels: bool = True) -> Manifest:
         raise TableError(f"{folder}: holds no videos")
     if others:
         names = [_name(path, root) for path in others]
-        log.info(listing(f"{folder}: passing over files that are not videos:", names))
-    # As a manifest's cells would read: trimmed, and with "|" kept for joining labels.
+        log.info(listing(f"{folder}: skipping files that are not videos:", names))
+    # Names are made to read as a manifest's cells would: trimmed, and with no "|" in a label.
     clips = [Clip(_name(video, root).strip(), video) for video in videos]
     if twice := [id_ for id_, count in Counter(clip.id for clip in clips).items() if count > 1]:
         raise TableError(listing(f"{folder}: several files read as each of these names:", twice))
@@ -64,33 +64,36 @@ def find_videos(folder: Path) -> tuple[list[Path], list[Path]]:
     """The videos below `folder`, folders of frames among them, and the other files."""
     videos: list[Path] = []
     others: list[Path] = []
-    for path in visible_files(folder, whole=_holds_only_frames):
+    for path in visible_files(folder, is_leaf=_holds_only_frames):
         (videos if is_video(path) or path.is_dir() else others).append(path)
     return videos, others
 
 
 def visible_files(
     folder: Path,
-    whole: Callable[[Path], bool] = lambda folder: False,
-    above: frozenset[Path] = frozenset(),
+    is_leaf: Callable[[Path], bool] = lambda folder: False,
+    ancestors: frozenset[Path] = frozenset(),
 ) -> Iterator[Path]:
     """All files below `folder` in name order, through links, without hidden ones.
 
-    A sub-folder for which `whole` holds is given in place of its files.
+    A sub-folder for which `is_leaf` is true is yielded instead of its files.
     """
-    if (real := folder.resolve()) in above:
+    if (real := folder.resolve()) in ancestors:
         return
     for child in sorted(os.scandir(folder), key=lambda child: child.name):
         if child.name.startswith("."):
             continue
-        if child.is_dir() and not whole(Path(child)):
-            yield from visible_files(Path(child), whole, above | {real})
+        if child.is_dir() and not is_leaf(Path(child)):
+            yield from visible_files(Path(child), is_leaf, ancestors | {real})
         else:
             yield Path(child)
 
 
 def _holds_only_frames(folder: Path) -> bool:
-    """Numbered pictures beside videos are thumbnails, but an animation beside them is a preview."""
+    """Whether the folder is one video's frames. Numbered pictures beside videos are thumbnails.
+
+    An animation, such as a GIF, does not count as a video here: it is taken for a preview.
+    """
     names = [name for _, name in numbered_frames(folder)]
     # Numbered TIFF stacks are videos, not frames.
     if not names or is_video(folder / names[0]):
@@ -104,6 +107,6 @@ def _holds_only_frames(folder: Path) -> bool:
 
 
 def _name(path: Path, root: Path) -> str:
-    """Ids are text, and a file's name need not be."""
+    """The path relative to `root` as an id, with escapes for bytes that are not valid text."""
     name = os.fspath(path).removeprefix(os.fspath(root)).lstrip("/") or root.name
     return printable(name)

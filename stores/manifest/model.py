@@ -34,7 +34,7 @@ def split_named(text: str) -> str | None:
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """One row. `nouns` starts with the main noun."""
+    """A manifest's row: a clip with its labels and split. `nouns` starts with the main noun."""
 
     clip: Clip
     labels: tuple[str, ...] = ()
@@ -48,7 +48,7 @@ class Entry:
 
     @property
     def content(self) -> str:
-        """Equal for clips of one video and, once their hashes are known, of its copies."""
+        """A key that is equal for clips of one video and, once hashes are known, of its copies."""
         return self.content_hash or str(self.clip.video)
 
     @property
@@ -65,7 +65,7 @@ class Entry:
 
 
 def shares_footage(first: Entry, second: Entry) -> bool:
-    """Whether they are one clip, or parts of the same content that do more than touch."""
+    """Whether they show the same content, in equal spans or ones that overlap, not just touch."""
     one, other = first.clip, second.clip
     stop = min(one.stop_seconds or math.inf, other.stop_seconds or math.inf)
     shared = stop - max(one.start_seconds, other.start_seconds)
@@ -87,7 +87,7 @@ class Manifest:
         return [entry for entry in self.entries if entry.split == name]
 
     def with_hashes(self, hashes: Mapping[str, str]) -> Self:
-        """`hashes` has those of the videos, by clip id. One holds for all the clips of a video."""
+        """A copy with the videos' hashes, given by clip id. Clips of one video share its hash."""
         known = {e.clip.video: hashes[e.clip.id] for e in self.entries if e.clip.id in hashes}
         entries = [
             replace(e, content_hash=hashes.get(e.clip.id) or known.get(e.clip.video, ""))

@@ -1,4 +1,4 @@
-"""The manifest's CSV form."""
+"""Reading a manifest from a CSV or .xlsx table, and writing one as CSV."""
 
 import os
 import posixpath
@@ -55,7 +55,7 @@ def write_manifest(manifest: Manifest, path: PathName, replace: bool = False) ->
     """Write a manifest as CSV, with its class list beside it if it has one.
 
     Args:
-        manifest: What `read_manifest` or `read_dataset` gave.
+        manifest: What `read_manifest` or `read_dataset` returned.
         path: The file to write. Videos are named relative to it.
         replace: Overwrite a manifest that has other content.
     """
@@ -135,7 +135,7 @@ def _clip(row: Row, folder: Path) -> Clip:
     if stop is not None and stop <= start:
         raise ValueError(f"stop ({row['stop']}) is not after start ({row['start'] or 0})")
     video = Path(os.path.normpath(folder / name))
-    # A video file knows its own rate, whatever a spreadsheet says of it.
+    # A video file records its own frame rate, so the `fps` cell is ignored for it.
     fps = _rate(row["fps"]) if row["fps"] and holds_stills(video) else None
     region = Region.parse(row["region"]) if row["region"] else None
     clip = Clip(row["id"], video, start, stop, fps, region)

@@ -1,4 +1,4 @@
-"""Times as people type them."""
+"""Parsing times as people type them."""
 
 import re
 
