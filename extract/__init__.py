@@ -1,1 +1,1 @@
-"""Stage one: clips in, features out."""
+"""Feature extraction, the pipeline's first stage: decodes clips and runs a backbone on them."""

@@ -1,4 +1,4 @@
-"""Putting a video's pictures together into bursts, and the bursts' features into clips."""
+"""Assembling a video's pictures into bursts, and the bursts' feature maps into clips."""
 
 import threading
 from collections import defaultdict
@@ -32,21 +32,21 @@ Result = ClipFeatures | ClipFailure
 
 
 class OpenClip:
-    """A clip whose bursts are on their way through the network, in any order and thread."""
+    """Collects a clip's feature maps, which may arrive in any order and from any thread."""
 
     def __init__(self, clip: Clip, sample: SampledBursts) -> None:
         self.clip = clip
         self._sample = sample
-        # A row that is all gaps borrows one sound burst, to learn the shape of a feature map.
-        self.positions: list[int] = np.flatnonzero(~sample.gaps).tolist() or [0]
+        # If every segment is a gap, one burst is still embedded, to learn a feature map's shape.
+        self.segments: list[int] = np.flatnonzero(~sample.gaps).tolist() or [0]
         self._maps: dict[int, NDArray[np.float16]] = {}
         self._lock = threading.Lock()
 
-    def fill(self, position: int, feature_map: NDArray[np.float16]) -> Result | None:
-        """Record one position; the call that completes the clip gets the result."""
+    def fill(self, segment: int, feature_map: NDArray[np.float16]) -> Result | None:
+        """Record one segment's feature map. Returns the result if that completes the clip."""
         with self._lock:
-            self._maps[position] = feature_map
-            if len(self._maps) < len(self.positions):
+            self._maps[segment] = feature_map
+            if len(self._maps) < len(self.segments):
                 return None
         sample = self._sample
         features = np.stack([self._maps.pop(n, feature_map) for n in range(len(sample.times))])
@@ -59,16 +59,16 @@ class OpenClip:
 
 @dataclass(frozen=True)
 class Burst:
-    """Frames to embed once, and every (clip, position) that they stand at."""
+    """Frames that are embedded once, and every (clip, segment index) that uses their features."""
 
     pictures: list[NDArray[np.uint8]]
-    places: list[tuple[OpenClip, int]]
+    destinations: list[tuple[OpenClip, int]]
 
 
 def assemble_bursts(
     clips: Sequence[Clip], messages: Iterator[DecodingPlan | Picture]
 ) -> Iterator[Burst | ClipFailure]:
-    """Each of one video's clips gets either all its bursts or one failure."""
+    """Yield all the bursts of each of one video's clips, or else one failure for that clip."""
     assembler = _Assembler(clips)
     try:
         for message in messages:
@@ -82,8 +82,9 @@ def assemble_bursts(
 
 class _Assembler:
     def __init__(self, clips: Sequence[Clip]) -> None:
-        # Only clips that have neither failed nor had all their bursts.
+        # How many bursts each clip still needs. Complete and failed clips are removed.
         self._bursts_to_come = dict.fromkeys(clips, 0)
+        # By a burst's last frame, then by all its frames: the segments that use that burst.
         self._ending_at: dict[int, dict[tuple[int, ...], list[tuple[OpenClip, int]]]] = {}
         self._recent: dict[int, NDArray[np.uint8]] = {}
         self._longest_burst = 0  # in frames of the video
@@ -97,18 +98,18 @@ class _Assembler:
                 continue
             self._longest_burst = max(self._longest_burst, int(np.ptp(sample.frames, axis=1).max()))
             opened = OpenClip(clip, sample)
-            self._bursts_to_come[clip] = len(opened.positions)
-            for position in opened.positions:
-                frames = sample.frames[position].tolist()
-                self._ending_at[frames[-1]][tuple(frames)].append((opened, position))
+            self._bursts_to_come[clip] = len(opened.segments)
+            for segment in opened.segments:
+                frames = sample.frames[segment].tolist()
+                self._ending_at[frames[-1]][tuple(frames)].append((opened, segment))
 
     def take(self, picture: Picture) -> Iterator[Burst]:
         self._recent[picture.frame] = picture.pixels
         while (oldest := next(iter(self._recent))) < picture.frame - self._longest_burst:
             del self._recent[oldest]
-        for frames, places in self._ending_at.pop(picture.frame, {}).items():
-            yield Burst([self._recent[frame] for frame in frames], places)
-            for opened, _ in places:
+        for frames, destinations in self._ending_at.pop(picture.frame, {}).items():
+            yield Burst([self._recent[frame] for frame in frames], destinations)
+            for opened, _ in destinations:
                 self._bursts_to_come[opened.clip] -= 1
                 if not self._bursts_to_come[opened.clip]:
                     del self._bursts_to_come[opened.clip]

@@ -30,9 +30,10 @@ def has_bfloat16() -> bool:
 
 
 class Embedder:
-    """Float32 on the CPU, half precision on CUDA. Several threads may call it at once.
+    """Runs a backbone on bursts. Several threads may call it at once.
 
-    Every batch has the same shape, so a burst's features do not depend on its neighbours.
+    It computes in float16 on CUDA, and in float32 on a CPU (or bfloat16, with `spec.fast`).
+    Every batch has the same shape, so a burst's features do not depend on the rest of its batch.
     """
 
     # The first burst packs the weights for the number of threads that it runs on. The engine's
@@ -49,22 +50,22 @@ class Embedder:
         self.device = torch.device(choose_device(device))
         self.on_gpu = self.device.type == "cuda"
         # Without the processor's own instructions for it, bfloat16 is slower than float32.
-        lowered = spec.fast and has_bfloat16()
-        self.dtype = torch.float16 if self.on_gpu else torch.bfloat16 if lowered else torch.float32
+        use_bf16 = spec.fast and has_bfloat16()
+        self.dtype = torch.float16 if self.on_gpu else torch.bfloat16 if use_bf16 else torch.float32
         self._burst_shape = (spec.burst_frames, spec.size, spec.size, 3)
         pixels = GPU_BATCH_PIXELS if self.on_gpu else CPU_BATCH_PIXELS
         self.batch_size = batch_size or min(
             256, max(1, pixels // (spec.burst_frames * spec.size**2))
         )
-        # For a whole row of pixels: three values at a time would leave vector units idle.
+        # Repeated along a row of pixels, since broadcasting three values vectorises poorly.
         mean, std = (torch.tensor(x).expand(spec.size, 3).flatten() for x in (spec.mean, spec.std))
         self._scale = (1 / (255 * std)).to(self.device)
         self._shift = (-mean / std).to(self.device)
-        self._of_thread = threading.local()
+        self._thread_local = threading.local()
         self.map_shape = self._start(backbone)
 
     def __call__(self, bursts: Sequence[Pictures]) -> NDArray[np.float16]:
-        """Bursts x height x width x channels. Running out of GPU memory halves the batch."""
+        """Return bursts x height x width x channels. Halves the batch if GPU memory runs out."""
         maps, done = [], 0
         while done < len(bursts):
             size = self.batch_size
@@ -80,7 +81,7 @@ class Embedder:
 
     @torch.inference_mode()
     def forward(self, pixels: Tensor) -> Tensor:
-        """From batch x frames x height x width x 3 in uint8, already on the device."""
+        """Embed uint8 pixels (batch x frames x height x width x 3) that are on the device."""
         normalised = torch.empty_like(pixels, dtype=self.dtype)
         torch.addcmul(self._shift, pixels.flatten(-2), self._scale, out=normalised.flatten(-2))
         maps = self._network(normalised.movedim(-1, 1))
@@ -92,7 +93,7 @@ class Embedder:
         return maps.movedim(1, -1).to(torch.float16).contiguous()
 
     def _start(self, backbone: Backbone) -> tuple[int, ...]:
-        """Take the tuned network if it runs, or else the plain one. Gives a map's shape."""
+        """Use the tuned network if it runs, else the plain one. Returns a feature map's shape."""
         plain, problem = backbone.network.eval(), None
         if backbone.tune:
             try:
@@ -124,9 +125,9 @@ class Embedder:
         if not self.on_gpu:
             return self.forward(staging)[: len(bursts)].numpy()
         # With a stream for each thread, one batch is copied while another is computed.
-        if not hasattr(self._of_thread, "stream"):
-            self._of_thread.stream = torch.cuda.Stream(self.device)
+        if not hasattr(self._thread_local, "stream"):
+            self._thread_local.stream = torch.cuda.Stream(self.device)
             torch.cuda.synchronize(self.device)
-        with torch.cuda.stream(self._of_thread.stream):
+        with torch.cuda.stream(self._thread_local.stream):
             maps = self.forward(staging.to(self.device, non_blocking=True))
             return maps[: len(bursts)].cpu().numpy()

@@ -1,4 +1,4 @@
-"""The one path from clips to features, with decoding, inference and delivery overlapped.
+"""The pipeline from clips to features, in which decoding, inference and delivery overlap.
 
 decoder processes -> feeder threads -> bursts -> runner threads -> results -> delivery threads
 """
@@ -24,6 +24,7 @@ T = TypeVar("T")
 
 GPU_RUNNERS = 2
 MOST_DECODER_THREADS = 8
+# A feeder decodes about this many pixels of bursts before it lets another thread have its core.
 TURN_PIXELS = 128 * 224 * 224
 
 
@@ -44,7 +45,7 @@ def embed_clips(
     # Single-threaded runners keep every core busy; one parallel runner stalls beside the decoders.
     runners = GPU_RUNNERS if embedder.on_gpu else cores
     deliverers = max(1, cores // 4)
-    # Decoders and runners that share a core by time slices spoil each other's caches.
+    # Decoders and runners take turns, because time-slicing one core would spoil their caches.
     free_cores = threading.Semaphore(feeders + runners if embedder.on_gpu else cores)
     turn_bursts = max(1, TURN_PIXELS // (embedder.spec.burst_frames * embedder.spec.size**2))
     abort = threading.Event()
@@ -55,7 +56,7 @@ def embed_clips(
     @contextmanager
     def core() -> Iterator[None]:
         with free_cores:
-            if abort.is_set():  # or a feeder would start its killed decoder again
+            if abort.is_set():  # otherwise a feeder would restart its killed decoder
                 raise _Aborted
             yield
 
@@ -102,7 +103,7 @@ def embed_clips(
 def _in_turns(
     items: Iterator[T], count: int, core: Callable[[], AbstractContextManager[None]]
 ) -> Iterator[T]:
-    """Hold a core while `count` items are made, but not while they are handed on."""
+    """Yield `items`, holding a core while each `count` are produced but not while they are used."""
     while True:
         with core():
             made = list(islice(items, count))
@@ -114,8 +115,8 @@ def _in_turns(
 def _completed(batch: Sequence[Burst], embedder: Embedder) -> Iterator[Result]:
     maps = embedder([burst.pictures for burst in batch])
     for burst, feature_map in zip(batch, maps, strict=True):
-        for opened, position in burst.places:
-            if finished := opened.fill(position, feature_map):
+        for opened, segment in burst.destinations:
+            if finished := opened.fill(segment, feature_map):
                 yield finished
 
 
@@ -124,7 +125,7 @@ class _Aborted(Exception):
 
 
 class _Channel(Generic[T]):
-    """A bounded queue that ends when all its senders have, and gives way to an abort."""
+    """A bounded queue that ends when all its senders finish. Waiting raises `_Aborted` on abort."""
 
     POLL_SECONDS = 0.1
 

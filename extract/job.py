@@ -1,4 +1,4 @@
-"""Stage one from end to end: a manifest or folder into a feature store."""
+"""Feature extraction from end to end: from a manifest or folder to a feature store."""
 
 import errno
 import logging
@@ -40,13 +40,13 @@ log = logging.getLogger("longact")
 
 @dataclass(frozen=True)
 class Extraction:
-    """What `extract` gives.
+    """The result of `extract`.
 
     Attributes:
-        extracted: How many clips were extracted now.
-        up_to_date: How many were in the store already.
+        extracted: How many clips this call extracted.
+        up_to_date: How many clips were in the store already.
         failures: By clip id, the video and why it failed.
-        lost_seconds: By clip id, what damage cost the clips that were extracted in spite of it.
+        lost_seconds: By clip id, the seconds lost to damage in clips that were still extracted.
     """
 
     extracted: int
@@ -80,8 +80,8 @@ def extract(
         batch_size: Bursts in a batch. By default it suits the device.
         cores: CPU cores to use. By default all.
         stall_seconds: A video fails if its decoder makes no progress for this long.
-        cluster: Does the work in other processes. The command's `--workers` makes one.
-        replace: Take no setting from the store, and empty it if its settings differ.
+        cluster: Runs the work in other processes, as the command's `--workers` option does.
+        replace: Ignore the store's settings, and empty the store if they differ.
         redo: Clips to extract again, by their ids or the paths of their videos or folders.
         progress: Show a progress bar.
     """
@@ -139,7 +139,7 @@ def extract(
     lost = {clip.id: lost[clip.id] for clip in clips if clip.id in lost}
     if lost:
         losses = [f"{id_}: {seconds:g} s lost" for id_, seconds in lost.items()]
-        log.warning(listing("These clips are damaged in part; their features avoid it:", losses))
+        log.warning(listing("These clips are partly damaged; the damage was skipped:", losses))
     extracted = len(clips) - plan.up_to_date - len(failures)
     return Extraction(extracted, plan.up_to_date, failures, lost)
 

@@ -1,4 +1,4 @@
-"""What I3D makes of a video: a quick way to see that weights and preprocessing are right."""
+"""Classifying a video with I3D: a quick check that the weights and preprocessing are right."""
 
 from pathlib import Path
 
@@ -22,7 +22,9 @@ BURST_FRAMES = 32
 def kinetics_scores(
     video: PathName, weights: PathName | None = None, device: str = "auto"
 ) -> dict[str, float]:
-    """Each Kinetics-400 class's probability, best first, from a video's start, middle and end.
+    """Return each Kinetics-400 class's probability for a video, highest first.
+
+    The features are averaged over three bursts: at the video's start, middle and end.
 
     Args:
         video: The video.

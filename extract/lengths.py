@@ -1,4 +1,4 @@
-"""How long videos are, for work that must be laid out before it is decoded."""
+"""Finding the lengths of clips, so that a store's rows can be planned before decoding."""
 
 import math
 from collections.abc import Callable, Container, Iterator, Sequence
@@ -25,7 +25,10 @@ def from_frame_times(
     reading: Callable[..., Iterator[Timeline]] = frame_times,
     failed_before: Container[str] = (),
 ) -> dict[Clip, T | VideoError]:
-    """For each clip that `reading` gives times for: what `derive` makes of them, or an error."""
+    """Map each clip to `derive(clip, frame times)`, or to its error.
+
+    A clip is left out if `reading` yields no timeline for its video.
+    """
     found: dict[Clip, T | VideoError] = {}
 
     def outcome(clip: Clip, timeline: Timeline) -> T | VideoError:
@@ -46,7 +49,7 @@ def from_frame_times(
 def count_rows(
     spec: FeatureSpec, clips: Sequence[Clip], failed_before: Container[str] = ()
 ) -> Sequence[int | VideoError]:
-    """This is also where a span outside its video is found, before any long work."""
+    """Return how many rows each clip needs, or an error, as for a span outside its video."""
 
     def count(clip: Clip, times: NDArray[np.float64]) -> int:
         return math.ceil(len(sample_bursts(times, clip, spec)) / spec.segments)

@@ -33,7 +33,7 @@ def preview(
     clip_id: str | None = None,
     store: Where | None = None,
 ) -> Clip:
-    """Save a contact sheet with the first frame and the time of each burst, and give its clip.
+    """Save a contact sheet of each burst's first frame and time, and return the clip shown.
 
     At a fixed stride, or with very many segments, the bursts shown are evenly spread.
 
@@ -58,10 +58,10 @@ def preview(
     tiles = first_pictures([clip], replace(spec, segments=count, stride=None))[clip]
     if isinstance(tiles, VideoError):
         raise VideoError(clip.failure_message(tiles))
-    marks = PngImagePlugin.PngInfo()
-    marks.add_text("Software", "longact")
+    metadata = PngImagePlugin.PngInfo()
+    metadata.add_text("Software", "longact")
     with replacing(out) as partial:
-        _sheet(tiles, spec.size).save(partial, "PNG", pnginfo=marks)
+        _sheet(tiles, spec.size).save(partial, "PNG", pnginfo=metadata)
     return clip
 
 
@@ -69,7 +69,7 @@ def _spec(settings: FeatureSettings, store: Where | None) -> FeatureSpec:
     stored = None if store is None else FeatureStore(store).spec
     if stored and stored.is_imported:
         raise StoreError(f"{store}: holds imported features, whose pictures are unknown")
-    if stored and settings == FeatureSettings():  # then the weights need not be at hand
+    if stored and settings == FeatureSettings():  # this avoids loading the weights
         return stored
     return settings.completed_by(stored).load()[1]
 
@@ -78,8 +78,8 @@ def _sheet(tiles: dict[float, NDArray[np.uint8]], size: int) -> Image.Image:
     columns = math.ceil(math.sqrt(len(tiles)))
     width, height = size + MARGIN, size + CAPTION_HEIGHT
     sheet = Image.new("RGB", (columns * width, math.ceil(len(tiles) / columns) * height), "white")
-    for number, (seconds, pixels) in enumerate(tiles.items()):
-        left, top = number % columns * width, number // columns * height
+    for index, (seconds, pixels) in enumerate(tiles.items()):
+        left, top = index % columns * width, index // columns * height
         sheet.paste(Image.fromarray(pixels), (left, top))
         ImageDraw.Draw(sheet).text((left + 1, top + size + 1), f"{seconds:.2f} s", "black")
     return sheet

@@ -1,4 +1,4 @@
-"""The user's choices for stage one, and the spec that they come to."""
+"""The user's settings for extraction, and the `FeatureSpec` that they resolve to."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
@@ -33,7 +33,7 @@ def parse_region(given: str | Sequence[float] | None) -> Region | None:
 
 @dataclass(frozen=True, kw_only=True)
 class FeatureSettings:
-    """What features to make. None leaves a choice to the store, or else to the backbone.
+    """What features to make. A setting left as None comes from the store, or else the backbone.
 
     Args:
         backbone: A name from `longact list`. By default "i3d".
@@ -43,11 +43,12 @@ class FeatureSettings:
         size: The side of the square that the backbone sees, in pixels.
         squash: Squash the whole picture into that square, instead of cropping its centre.
         crop_mode: timm's "center", "squash" or "border", instead of the model's own.
-        region: The part of the picture to use: left, top, width and height, in pixels or shares.
+        region: The part of the picture to use: left, top, width and height, in pixels or as
+            fractions of the picture.
         grid: Pool each feature map to this many cells a side.
         pooling: "max" or "mean", for `grid`.
         burst: Frames in a burst.
-        stride: Take a burst every so many frames, however many that makes.
+        stride: Take a burst every this many frames, so that longer clips have more segments.
         fps: Resample the video to this frame rate first.
         fast: Move bursts to nearby keyframes, and compute in lower precision.
     """
@@ -79,7 +80,7 @@ class FeatureSettings:
 
     @classmethod
     def like(cls, spec: FeatureSpec, weights: Path | None = None) -> Self:
-        """The settings that made `spec`, with its weights looked for by their hash."""
+        """Return the settings that made `spec`, looking up its weights by their hash."""
         return cls(
             backbone=spec.backbone,
             weights=find_by_hash(spec.weights_sha256, weights),
@@ -98,7 +99,7 @@ class FeatureSettings:
         )
 
     def completed_by(self, spec: FeatureSpec | None) -> Self:
-        """With a store's settings for all that is not given. Another backbone takes none."""
+        """Fill in the unset settings from a store's spec, unless it is for another backbone."""
         if spec is None or spec.is_imported or self.backbone not in (None, spec.backbone):
             return self
         given = {name: value for name, value in asdict(self).items() if value is not None}

@@ -17,19 +17,19 @@ from stores.clips import Clip
 def embed_whole_clips(
     slice_counts: Mapping[Clip, int], embedder: Embedder, deliver: Callable[[Result], None]
 ) -> None:
-    """Like `embed_clips`, but each clip's slices are joined. `count_rows` gives their counts."""
+    """Like `embed_clips`, but embeds slices and joins them. `count_rows` gives `slice_counts`."""
     size = embedder.spec.segments
-    wholes = {
-        ClipSlice.of(clip, number, count, size): clip
+    clip_of_slice = {
+        ClipSlice.of(clip, index, count, size): clip
         for clip, count in slice_counts.items()
-        for number in range(count)
+        for index in range(count)
     }
     joiners = {clip: _Joiner(clip, count, size) for clip, count in slice_counts.items()}
     lock = threading.Lock()
 
     def collect(result: Result) -> None:
         assert isinstance(result.clip, ClipSlice)
-        clip = wholes[result.clip]
+        clip = clip_of_slice[result.clip]
         with lock:
             if clip not in joiners:  # another of its slices has failed
                 return
@@ -41,7 +41,7 @@ def embed_whole_clips(
                 del joiners[clip]
                 deliver(finished)
 
-    embed_clips(list(wholes), embedder, collect)
+    embed_clips(list(clip_of_slice), embedder, collect)
 
 
 class _Joiner:
@@ -52,7 +52,7 @@ class _Joiner:
         self._slices: dict[int, ClipFeatures] = {}
 
     def add(self, first: int, result: ClipFeatures) -> ClipFeatures | None:
-        """Gives the whole clip once its last slice has come."""
+        """Add the slice that starts at segment `first`. Returns the clip once it is complete."""
         if self._count == 1:
             return replace(result, clip=self._clip)
         if not self._slices:

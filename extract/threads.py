@@ -1,4 +1,4 @@
-"""Keeping torch to one thread, as stage one gives each core work of its own."""
+"""Limiting torch to one thread, because extraction gives each core work of its own."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -14,13 +14,13 @@ from stores.fingerprints import video_files
 
 
 class _Worked(Exception):
-    """Stops the engine at its first row."""
+    """Raised to stop the engine as soon as one row has been embedded."""
 
 
 def require_a_row(
     work: Work, clips: Sequence[Clip], embedder: Embedder, cluster: Dispatcher | None
 ) -> None:
-    """Embed clips, without keeping them, until one succeeds."""
+    """Embed clips until one succeeds, and discard its features. Raises StoreError if none does."""
     failures: dict[str, str] = {}
 
     def deliver(result: Result) -> None:

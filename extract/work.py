@@ -1,4 +1,4 @@
-"""A share of an extraction that any process can do, whatever schedules it."""
+"""The part of an extraction that embeds and writes rows, in this process or in a worker."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ from stores.spec import FeatureSpec
 from stores.store import FeatureStore
 from stores.writer import fill_row
 
-# Of a clip: what decoding showed once its row is written, or else the cause of its failure.
+# For one row: what decoding found out about its clip, or else why it failed.
 Outcome = Footage | VideoError
 Report = Callable[[Mapping[Slot, Outcome]], None]
 
@@ -58,10 +58,10 @@ class Work:
 
 
 class Dispatcher(Protocol):
-    """Has other processes do the work."""
+    """Runs the work in other processes."""
 
     def survey(self, work: Work, clips: Iterable[Clip]) -> list[dict[str, str]]:
-        """Refuse unless the workers can do it, and give each one's `provenance`."""
+        """Check that the workers can do the work, and return each one's `provenance`."""
 
     def dispatch(self, work: Work, slots: Sequence[Slot], report: Report) -> None: ...
 

@@ -1,4 +1,4 @@
-"""What a backbone is. It neither decodes nor saves."""
+"""The types that describe a backbone. A backbone neither decodes video nor saves features."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -35,8 +35,8 @@ class Backbone:
     The network maps batch x 3 x frames x size x size, scaled to [0, 1] and then normalised with
     `mean` and `std`, to batch x channels x height x width.
 
-    `tune` makes a faster network with the same features. It leaves `network` as it is, which runs
-    instead wherever the faster one cannot.
+    `tune` returns a faster network with the same features. It must not change `network`, which is
+    the fallback if the faster one fails.
     """
 
     network: nn.Module
@@ -47,16 +47,16 @@ class Backbone:
     size: int
     mean: tuple[float, ...]
     std: tuple[float, ...]
-    crop_share: float = 1.0  # of the picture's short side
+    crop_share: float = 1.0  # the fraction of the picture's short side that the crop keeps
     crop_mode: CropMode = "center"
     interpolation: str = "bilinear"
-    fps: float | None = None  # of the frames in a burst; None takes them as they come
+    fps: float | None = None  # the frame rate within a burst; None keeps the video's own
     tune: Callable[[Any], nn.Module] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class BackboneKind:
-    """An entry of the registry."""
+    """An entry in the registry of backbones: how to load one, and its description for users."""
 
     load: Callable[[BackboneRequest], Backbone]
     shape: str

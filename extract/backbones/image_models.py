@@ -13,7 +13,7 @@ from extract.weights.downloads import HubFile
 from stores.errors import SettingsError, WeightsError
 from stores.spec import CropMode
 
-# Three for each of the state head's five sub-segments, so that training has a choice.
+# Three for each of the five parts into which the state head divides a clip; training draws one.
 KEYFRAMES = 15
 _HEADS = ("head.", "fc_norm.")
 
@@ -63,8 +63,8 @@ def _load(request: BackboneRequest) -> Backbone:
     unfilled = creation.unfilled(model)
     if hasattr(model, "reset_classifier"):  # the encoders of language models have no classifier
         model.reset_classifier(0)
-    # Some of timm's families take whatever part of a checkpoint fits, even none. Some
-    # published checkpoints lack the head's norm, which comes after the features.
+    # Some of timm's families silently load only the part of a checkpoint that fits, even none.
+    # The head's norm may be missing: some published checkpoints lack it, and it is not used here.
     if missing := [k for k in model.state_dict() if k in unfilled and not k.startswith(_HEADS)]:
         raise WeightsError(f"{weights}: not weights for {name}: it has no '{missing[0]}'")
     if isinstance(model, timm.models.VGG):
@@ -92,16 +92,16 @@ def _load(request: BackboneRequest) -> Backbone:
 
 
 def _vgg_layers(features: nn.Sequential) -> dict[str, int]:
-    """The usual names, such as relu5_2 and pool5, and each one's place."""
-    places, block, conv = {}, 1, 0
-    for place, module in enumerate(features):
+    """Map VGG's usual layer names, such as relu5_2 and pool5, to their indices in `features`."""
+    indices, block, conv = {}, 1, 0
+    for index, module in enumerate(features):
         if isinstance(module, nn.ReLU):
             conv += 1
-            places[f"relu{block}_{conv}"] = place
+            indices[f"relu{block}_{conv}"] = index
         elif isinstance(module, nn.MaxPool2d):
-            places[f"pool{block}"] = place
+            indices[f"pool{block}"] = index
             block, conv = block + 1, 0
-    return places
+    return indices
 
 
 _FUSABLE = (timm.models.VGG, timm.models.ResNet)

@@ -11,7 +11,7 @@ Triple = tuple[int, int, int]
 
 
 def same_padding(size: int, kernel: int, stride: int) -> tuple[int, int]:
-    """TensorFlow's SAME rule, which the weights were trained with: any odd zero goes after."""
+    """Padding before and after, by TensorFlow's SAME rule, which the weights were trained with."""
     total = max((-(-size // stride) - 1) * stride + kernel - size, 0)
     return total // 2, total - total // 2
 

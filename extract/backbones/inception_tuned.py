@@ -14,7 +14,7 @@ from extract.kernels.winograd import Winograd
 
 
 class _Conv(TunedConv):
-    """I3D's features bear integers. ResNet-50's, for one, do not."""
+    """Allows int8, in which I3D's features stay accurate. ResNet-50's, for example, do not."""
 
     FORMS = (Winograd, Int8)
 
@@ -35,7 +35,7 @@ def _pooled(conv: _Conv, pool: Pool) -> PooledConv:
 
 
 def _fused(*units: Unit) -> _Conv:
-    """Units of stride 1 that read the same input, as one convolution with the norms folded in."""
+    """Merge stride-1 units that share an input into one convolution, with batch norm folded in."""
     convs = [fuse_conv_bn_eval(unit.conv3d, unit.bn) for unit in units]
     weight = torch.cat([conv.weight for conv in convs])
     bias = torch.cat([conv.bias for conv in convs if conv.bias is not None])
@@ -43,7 +43,10 @@ def _fused(*units: Unit) -> _Conv:
 
 
 class _Stem(nn.Module):
-    """Pads by hand only what SAME adds unevenly: the kernel skips padding that it is told of."""
+    """The first convolution and pool.
+
+    Only the uneven part of SAME padding uses `F.pad`, as a convolution's own padding is cheaper.
+    """
 
     def __init__(self, unit: Unit, pool: Pool) -> None:
         super().__init__()
@@ -52,7 +55,8 @@ class _Stem(nn.Module):
         self.conv, self.flat = _pooled(direct, pool), _FlatStem(direct, pool)
 
     def forward(self, x: Tensor) -> Tensor:
-        # It has twice the products: tensor cores or Winograd make up for that, integers do not.
+        # The flat stem multiplies twice as much. That is faster with tensor cores or Winograd, but
+        # not in int8, which bfloat16 input uses.
         if x.dtype != torch.bfloat16 and self.flat.fits(x):
             return self.flat(x)
         pads = [same_padding(size, 7, 2) for size in reversed(x.shape[2:])]
@@ -62,7 +66,8 @@ class _Stem(nn.Module):
 class _FlatStem(nn.Module):
     """The stem as a wide 2-D convolution of stride 1, which tensor cores and Winograd need.
 
-    A 2x2 patch's pixels in all 8 frames become 96 channels, and the 4 time steps 256.
+    The pixels of a 2x2 patch in all 8 frames become 96 input channels, and the 4 output time steps
+    become 256 output channels.
     """
 
     FRAMES = 8
@@ -85,7 +90,7 @@ class _FlatStem(nn.Module):
 
     @staticmethod
     def _patches_as_channels(x: Tensor, before: int = 0, after: int = 0) -> Tensor:
-        """With that many patches of zeros around them."""
+        """Fold time and 2x2 patches into channels, padding by `before` and `after` zero patches."""
         # From b c t y dy x dx to b y x t dy dx c.
         patches = x.unflatten(4, (-1, 2)).unflatten(3, (-1, 2)).permute(0, 3, 5, 2, 4, 6, 1)
         batch, height, width, *patch = patches.shape
@@ -97,7 +102,7 @@ class _FlatStem(nn.Module):
 
 
 class _SeparablePool(nn.Module):
-    """Pools an axis at a time. Its input follows a ReLU, so the padded zeros never win."""
+    """Max-pools one axis at a time. Its input follows a ReLU, so zero padding changes nothing."""
 
     def __init__(self, pool: Pool) -> None:
         super().__init__()
@@ -117,7 +122,7 @@ class _SeparablePool(nn.Module):
 
 
 def _pool_frames(x: Tensor, kernel: int, stride: int) -> Tensor:
-    """Both axes of space at once, which on a GPU beats strided slices."""
+    """Max-pool height and width at once, which on a GPU is faster than strided slices."""
     before, _ = same_padding(x.shape[-1], kernel, stride)
     pooled = F.max_pool2d(x.transpose(1, 2).flatten(0, 1), kernel, stride, before, ceil_mode=True)
     return pooled.unflatten(0, (len(x), -1)).transpose(1, 2)

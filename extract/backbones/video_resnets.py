@@ -35,7 +35,7 @@ def _stages(model: str) -> nn.Sequential:
 def _inflate(image_weights: Mapping[str, Tensor], stages: nn.Module) -> dict[str, Tensor]:
     """Spread each 2-D kernel evenly over time, so that a still video gives the image's features."""
     inflated = {}
-    for key, place in stages.state_dict().items():
+    for key, expected in stages.state_dict().items():
         module, _, tensor = key.rpartition(".")
         if block := re.fullmatch(r"(\d)\.res_blocks\.(\d+)\.(.+)", module):
             # Stage 2 of the video model is a pool over time, which the image model lacks.
@@ -44,8 +44,8 @@ def _inflate(image_weights: Mapping[str, Tensor], stages: nn.Module) -> dict[str
         else:
             source = {"0.conv": "conv1", "0.norm": "bn1"}[module]
         if (weight := image_weights.get(f"{source}.{tensor}")) is not None:
-            if place.ndim == 5:
-                frames = place.shape[2]
+            if expected.ndim == 5:
+                frames = expected.shape[2]
                 weight = torch.stack([weight / frames] * frames, dim=2)
             inflated[key] = weight
     return inflated
@@ -80,7 +80,7 @@ INFLATED_RESNET = BackboneKind(
 def _kinetics_model(
     model: str, file: str, frames: int, stride: int, size: int, shape: str
 ) -> BackboneKind:
-    """`stride` is between a burst's frames, at the 30 fps that the model was trained on."""
+    """`stride` is the step between a burst's frames, at the 30 fps of the model's training."""
     download = Download(f"https://dl.fbaipublicfiles.com/pytorchvideo/model_zoo/kinetics/{file}")
 
     def load(request: BackboneRequest) -> Backbone:

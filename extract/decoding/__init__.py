@@ -1,1 +1,1 @@
-"""From a video file to exactly the sampled frames. Runs in processes without torch."""
+"""Decoding only the sampled frames of a video. This runs in child processes without torch."""

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-# No codec shows a frame this many places from where it decodes it; a restarted clock does.
+# No codec reorders a frame by more than this many frames, so a larger shift is a clock restart.
 MOST_REORDERED = 64
-# FFmpeg's `-dts_delta_threshold`: a clock that runs this far ahead has been set, not run.
+# As FFmpeg's `-dts_delta_threshold`: a longer jump is a discontinuity, not time that passed.
 JUMP_SECONDS = 10.0
 
 
@@ -17,7 +17,7 @@ def is_one_clock(pts: NDArray[np.int64]) -> bool:
 
 
 def usual_step(times: NDArray[np.float64]) -> float:
-    """The median time from one frame to the next; of two in the middle, the shorter."""
+    """The median time between frames. Of two middle values, it takes the lower."""
     steps = np.diff(times)
     middle = (len(steps) - 1) // 2
     return float(np.partition(steps, middle)[middle]) if len(steps) else 0.0
@@ -26,17 +26,17 @@ def usual_step(times: NDArray[np.float64]) -> float:
 def steady_times(
     stamps: NDArray[np.float64], tick_seconds: float, may_jump: bool, step: float | None = None
 ) -> NDArray[np.float64]:
-    """Ascending seconds from the first frame, given the stamps of the frames as they are shown.
+    """Return ascending seconds from the first frame, given timestamps in display order.
 
-    A frame whose stamp is NaN, repeated or astray follows the one before it by `step` ticks, and
-    so does a frame at which the clock restarts or, if it `may_jump`, leaps ahead.
+    A frame whose timestamp is NaN, repeated or out of order is put `step` ticks after the previous
+    one. So is a frame at which the clock restarts or, if `may_jump` is set, jumps ahead.
     """
-    places = np.arange(len(stamps))
-    known = places[~np.isnan(stamps)]
+    indices = np.arange(len(stamps))
+    known = indices[~np.isnan(stamps)]
     if not (np.diff(stamps[known]) > 0).all():
         known = known[_is_in_line(stamps[known])]
     if not len(known):
-        return places * (step or 0) * tick_seconds
+        return indices * (step or 0) * tick_seconds
     steps, frames_apart = np.diff(stamps[known]), np.diff(known)
     step = step or usual_step(stamps)
     jumps = steps < 0
@@ -45,15 +45,15 @@ def steady_times(
     steps[jumps] = frames_apart[jumps] * step
     ticks = np.concatenate([[0], np.cumsum(steps)])
     if len(known) < len(stamps):
-        before = (np.searchsorted(known, places, "right") - 1).clip(0)
-        counted_on = ticks[before] + (places - known[before]) * step
-        # Counting on must not overtake the next frame that has a stamp.
-        ticks = np.minimum(counted_on, np.interp(places, known, ticks, right=np.inf))
+        before = (np.searchsorted(known, indices, "right") - 1).clip(0)
+        extrapolated = ticks[before] + (indices - known[before]) * step
+        # An extrapolated time must not pass that of the next frame with a timestamp.
+        ticks = np.minimum(extrapolated, np.interp(indices, known, ticks, right=np.inf))
     return (ticks - ticks[0]) * tick_seconds
 
 
 def _is_in_line(stamps: NDArray[np.float64]) -> NDArray[np.bool_]:
-    """False for a repeat, and for a lone stamp that is not between two neighbours in order."""
+    """False for a repeated timestamp, and for a single outlier between two ordered neighbours."""
     before, own, after = stamps[:-2], stamps[1:-1], stamps[2:]
     in_line = np.ones(len(stamps), bool)
     in_line[1:-1] = (before >= after) | ((before <= own) & (own <= after))

@@ -1,4 +1,4 @@
-"""Reading frames by counting them, for files whose timestamps do not name their frames."""
+"""Reading frames by counting them, for files whose timestamps do not identify their frames."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from av.video.frame import PictureType
 from numpy.typing import NDArray
 
 from extract.decoding.clock import is_one_clock, steady_times
-from extract.decoding.damage import decode_past_damage, rests_on_damage
+from extract.decoding.damage import decode_past_damage, depends_on_damage
 from extract.decoding.index import NO_PTS, PacketIndex
 from extract.decoding.timeline import MISSING, Timeline, with_missing_frames
 from extract.decoding.video import Video
@@ -22,7 +22,7 @@ from stores.errors import VideoError
 
 
 class CountingReader:
-    """Decodes all once, to count the frames and to find the damage, and then again to read."""
+    """Decodes the whole video once to count frames and find damage, and again to read frames."""
 
     def __init__(self, video: Video, index: PacketIndex) -> None:
         self._video, self._index = video, index
@@ -33,7 +33,7 @@ class CountingReader:
         if video.threads > 1 and is_damaged.any():
             video.threads = 1
             packets, is_damaged, is_intra = self._scan()
-        # Each frame's place in what the decoder gives.
+        # Each frame's index in the decoder's output.
         outputs = np.arange(len(packets))
         if index.may_end_torn and is_damaged[-1]:
             is_damaged[-1] = False
@@ -42,13 +42,13 @@ class CountingReader:
         if not len(packets):
             raise VideoError("has no frames that can be decoded")
         if len(undecoded := self._undecoded(packets, is_damaged)):
-            places = np.searchsorted(np.sort(packets), undecoded)
+            indices = np.searchsorted(np.sort(packets), undecoded)
             if video.decoder.has_b_frames:
-                # Not knowing where such a frame is shown leaves its neighbours' times in doubt.
+                # Such a frame's display order is unknown, so its neighbours' times are unreliable.
                 is_damaged[self._last_key()[undecoded]] = True
-            packets = np.insert(packets, places, undecoded)
-            outputs = np.insert(outputs, places, MISSING)
-        lost = rests_on_damage(packets, self._start_packets(packets, is_intra), is_damaged)
+            packets = np.insert(packets, indices, undecoded)
+            outputs = np.insert(outputs, indices, MISSING)
+        lost = depends_on_damage(packets, self._start_packets(packets, is_intra), is_damaged)
         lost |= outputs == MISSING
         times, origins = with_missing_frames(self._times(packets), lost)
         self._outputs = outputs[origins]
@@ -59,31 +59,31 @@ class CountingReader:
         wanted = set(self._outputs[frames].tolist())
         decoded = (frame for _, frame in self._decode_all() if frame is not None)
         numbered = enumerate(itertools.islice(decoded, max(wanted, default=-1) + 1))
-        return (frame for number, frame in numbered if number in wanted)
+        return (frame for output, frame in numbered if output in wanted)
 
     def find_damage(self, first: int, last: int) -> None:
-        """Counting the frames has found it all."""
+        """Do nothing, because counting the frames has already found all the damage."""
 
     def _decode_all(self) -> Iterator[tuple[int, VideoFrame | None]]:
         def packets() -> Iterator[Packet[Any]]:
             numbered = zip(range(len(self._durations)), self._video.packets(), strict=False)
-            for number, packet in itertools.islice(numbered, self._first_key, None):
-                self._durations[number] = packet.duration or 0
+            for packet_index, packet in itertools.islice(numbered, self._first_key, None):
+                self._durations[packet_index] = packet.duration or 0
                 yield packet
 
         self._video.reopen()
         return decode_past_damage(self._video.decoder, packets(), self._first_key)
 
     def _scan(self) -> tuple[NDArray[np.intp], NDArray[np.bool_], NDArray[np.bool_]]:
-        """The packet of each frame that comes out; and which packets are damaged, and intra."""
+        """Return each decoded frame's packet index, and masks of the damaged and intra packets."""
         packets, is_damaged = array("q"), self._index.is_damaged.copy()
         is_intra = np.ones(len(is_damaged), bool)
-        for number, frame in self._decode_all():
+        for packet_index, frame in self._decode_all():
             if frame is None:
-                is_damaged[number] = True
+                is_damaged[packet_index] = True
             else:
-                packets.append(number)
-                is_intra[number] = frame.pict_type != PictureType.P
+                packets.append(packet_index)
+                is_intra[packet_index] = frame.pict_type != PictureType.P
         return np.asarray(packets, np.intp), is_damaged, is_intra
 
     def _last_key(self) -> NDArray[np.intp]:
@@ -94,7 +94,7 @@ class CountingReader:
     def _undecoded(
         self, packets: NDArray[np.intp], is_damaged: NDArray[np.bool_]
     ) -> NDArray[np.intp]:
-        """The packets that damage kept from giving a frame."""
+        """The indices of the packets that produced no frame because of damage."""
         index, keys = self._index, self._last_key()
         is_silent = index.is_shown.copy()
         is_silent[packets] = is_silent[: self._first_key] = False
@@ -103,9 +103,9 @@ class CountingReader:
         if index.holds_fields:  # a second field never gives a frame of its own
             silent = silent[~np.isin(silent - 1, packets)][::2]
         starts = keys[silent]
-        if self._video.decoder.has_b_frames:  # the first of a GOP may rest on the GOP before
+        if self._video.decoder.has_b_frames:  # a GOP's first frames may refer to the GOP before
             starts = keys[(starts - 1).clip(0)]
-        return silent[rests_on_damage(silent, starts, is_damaged)]
+        return silent[depends_on_damage(silent, starts, is_damaged)]
 
     def _start_packets(
         self, packets: NDArray[np.intp], is_intra: NDArray[np.bool_]
@@ -113,7 +113,7 @@ class CountingReader:
         """For each frame, the earliest packet that it can depend on."""
         is_key = self._index.is_key[packets]
         keys = np.maximum.accumulate(np.where(is_key, packets, self._first_key))
-        # With intra refresh, the picture is whole again only by the keyframe after.
+        # With intra refresh, the picture is only complete by the following keyframe.
         return np.where(is_intra[keys], keys, self._last_key()[(keys - 1).clip(0)])
 
     def _times(self, packets: NDArray[np.intp]) -> NDArray[np.float64]:
@@ -133,7 +133,7 @@ class CountingReader:
         return constant if np.abs(times - constant).max() < 0.5 / rate else times
 
     def _frame_rate(self, packets: NDArray[np.intp]) -> float:
-        """FFmpeg's guess where the packets' durations bear it out: sparse stamps mislead it."""
+        """Use FFmpeg's guess if the packets' durations confirm it. Sparse timestamps mislead it."""
         stream = self._video.stream
         guesses = [float(rate) for rate in (stream.guessed_rate, stream.average_rate) if rate]
         # A frame lasts as long as its packets together, of which a field-coded one has two.

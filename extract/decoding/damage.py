@@ -1,4 +1,4 @@
-"""Finding the packets that do not decode as they were written, and the frames that rest on them."""
+"""Finding damaged packets, and the frames that depend on them."""
 
 from __future__ import annotations
 
@@ -25,9 +25,9 @@ _ZEROED = re.compile(_ZEROS + rb"[^\x00\x01]")
 def decode_packet(
     decoder: VideoCodecContext, packet: Packet[Any] | None
 ) -> tuple[list[VideoFrame], str]:
-    """The frames that come out (None drains them), and what is wrong with the packet, if anything.
+    """Return the decoded frames, and what is wrong with the packet ("" if nothing is).
 
-    A decoder may also mark a frame as corrupt, whenever that frame comes out.
+    A packet of None drains the decoder. A frame may also be marked corrupt when it comes out.
     """
     try:
         if decoder.name in LOGGING_DECODERS:
@@ -42,7 +42,7 @@ def decode_packet(
 
 
 def _is_zeroed(decoder: VideoCodecContext, packet: Packet[Any]) -> bool:
-    """A failed copy leaves zeros. H.264 and HEVC forbid them within a picture, yet often decode."""
+    """Detect the zeros that a failed copy leaves. H.264 and HEVC often decode them silently."""
     if decoder.name not in ("h264", "hevc") or _ZEROS not in (data := bytes(packet)):
         return False
     if not (zeros := _ZEROED.search(data)):
@@ -54,28 +54,28 @@ def _is_zeroed(decoder: VideoCodecContext, packet: Packet[Any]) -> bool:
 def decode_past_damage(
     decoder: VideoCodecContext, packets: Iterable[Packet[Any]], first: int
 ) -> Iterator[tuple[int, VideoFrame | None]]:
-    """Each frame with the number of its packet, counted from `first`; None for a bad packet.
+    """Yield (packet index, frame), counting from `first`. The frame is None for a bad packet.
 
-    A decoder with several threads reports a bad packet late, so the number is then too high.
+    A decoder with several threads reports a bad packet late, so the index is then too high.
     """
-    number = first - 1
+    packet_index = first - 1
     for packet in chain(packets, [None]):
         if packet is not None:
             # The decoder hands a packet's timestamp on to its frame, however it reorders them.
-            packet.pts = number = number + 1
+            packet.pts = packet_index = packet_index + 1
         frames, trouble = decode_packet(decoder, packet)
         if trouble:
-            yield number, None
+            yield packet_index, None
         for frame in frames:
-            own = number if frame.pts is None else frame.pts
+            own = packet_index if frame.pts is None else frame.pts
             if frame.is_corrupt:
                 yield own, None
             yield own, frame
 
 
-def rests_on_damage(
+def depends_on_damage(
     frame_packets: NDArray[np.intp], start_packets: NDArray[np.intp], is_damaged: NDArray[np.bool_]
 ) -> NDArray[np.bool_]:
-    """For each frame: is a packet damaged from where its decoding must start up to its own?"""
+    """For each frame, whether any packet from its start packet up to its own is damaged."""
     damaged_before = np.concatenate([[0], np.cumsum(is_damaged)])
     return damaged_before[frame_packets + 1] > damaged_before[start_packets]

@@ -1,4 +1,4 @@
-"""Telling longact's own faults from bad videos, so that a broken installation is seen as one."""
+"""Telling faults in longact from bad videos, so that a broken installation is reported as such."""
 
 import logging
 import threading
@@ -12,17 +12,17 @@ from typing import Self
 from stores.clips import Clip, by_video
 from stores.errors import LongactError, VideoError, first_line, listing
 
-# When this many videos at the start of a job all meet a fault, so would the rest.
+# If this many videos at the start of a job all hit a fault, the rest presumably would too.
 FIRST_VIDEOS = 5
 
 log = logging.getLogger("longact")
 
-# One job decodes in several passes, and a fault that each of them meets is still shown once.
+# A job decodes in several passes. This keeps a fault that recurs in each from being logged again.
 _shown_origins: set[str] = set()
 
 
 class DecoderFault(VideoError):
-    """An unexpected exception in a decoder. It costs its video, which may well be sound."""
+    """An unexpected exception in a decoder. Its video fails, although the file may be fine."""
 
     summary: str
     traceback: str
@@ -31,7 +31,7 @@ class DecoderFault(VideoError):
 
     @classmethod
     def of(cls, error: Exception) -> Self:
-        """As text, because the exception itself may not survive the trip between processes."""
+        """Keep the exception as text, because it may not survive pickling between processes."""
         summary = f"{type(error).__name__}: {first_line(error)}"
         fault = cls(f"longact met a fault of its own while decoding it ({summary})")
         raised = traceback.extract_tb(error.__traceback__)[-1]
@@ -42,11 +42,11 @@ class DecoderFault(VideoError):
 
 
 class FaultWatch:
-    """Shows each fault once, and stops a job whose first videos all meet one.
+    """Logs each fault once, and stops a job if its first videos all hit one.
 
-    The first videos are those that start first. Those that end first would be the failures.
-    Bad videos do not count, nor do the clips whose ids are in `failed_before`: or else the same
-    few would stop every rerun.
+    "First" is by starting order, because failures tend to finish first. Bad videos do not count,
+    nor do the clips whose ids are in `failed_before`: otherwise the same few videos would stop
+    every rerun.
     """
 
     _lock = threading.Lock()

@@ -27,14 +27,14 @@ from stores.video_files import holds_stills
 
 @dataclass(frozen=True)
 class DecodingPlan:
-    """Announces the pictures that follow. A later one replaces it, and they start afresh."""
+    """Says which frames will follow. A later plan replaces it, and the pictures start again."""
 
     of_clips: dict[Clip, SampledBursts | VideoError]
 
 
 @dataclass(frozen=True)
 class Picture:
-    """Each sampled frame comes once, in ascending order, however many bursts share it."""
+    """A sampled frame. Each is sent once, in ascending order, however many bursts share it."""
 
     frame: int
     pixels: NDArray[np.uint8]
@@ -49,21 +49,21 @@ def decode_clips(
     threads: int = 1,
     on_packet: Callable[[], None] = lambda: None,
 ) -> Iterator[DecodingPlan | Picture]:
-    """The clips share one video and region. Raises VideoError if the whole video is at fault."""
+    """Decode clips that share a video and region. Raises VideoError if the whole video fails."""
     return _reading(clips, on_packet, lambda reader: _decode(reader, clips, spec), threads)
 
 
 def frame_times(
     clips: Sequence[Clip], on_packet: Callable[[], None] = lambda: None
 ) -> Iterator[Timeline]:
-    """One message: the time of every frame of the clips' video."""
+    """Yield one message: the timeline of the clips' video."""
     return _reading(clips, on_packet, lambda reader: iter([reader.timeline]), check_end=True)
 
 
 def frame_times_if_in_doubt(
     clips: Sequence[Clip], on_packet: Callable[[], None] = lambda: None
 ) -> Iterator[Timeline]:
-    """As `frame_times`, but no message if the header has room for every span."""
+    """Like `frame_times`, but yield nothing if every span is within the header's duration."""
     if not holds_stills(clips[0].video):
         with closing(Video(clips[0].video)) as video:
             if all((c.stop_seconds or c.start_seconds) < video.stated_seconds for c in clips):
@@ -98,24 +98,24 @@ def _reading(
 def _decode(
     reader: Reader, clips: Sequence[Clip], spec: FeatureSpec
 ) -> Iterator[DecodingPlan | Picture]:
-    """Decodes only what is sampled. If that meets damage, finds all of it and samples again."""
+    """Decode only the sampled frames. On meeting damage, find all of it and sample again."""
     make_picture = PictureMaker(spec, clips[0].region or spec.region)
 
     def pictures(samples: DecodingPlan) -> Generator[Picture, None, VideoError | None]:
-        """Returns the damage that stopped it, if any did."""
+        """Yield the plan's pictures. Returns the error if damage stops it early."""
         is_wanted = np.zeros(len(reader.timeline.times), bool)
         for sample in samples.of_clips.values():
             if isinstance(sample, SampledBursts):
                 is_wanted[sample.frames] = True
-        numbers = np.flatnonzero(is_wanted)
-        for number, frame in zip(numbers.tolist(), reader.read(numbers), strict=True):
+        indices = np.flatnonzero(is_wanted)
+        for index, frame in zip(indices.tolist(), reader.read(indices), strict=True):
             if isinstance(frame, VideoError):
                 return frame
-            yield Picture(number, make_picture(frame, reader.pixel_aspect))
+            yield Picture(index, make_picture(frame, reader.pixel_aspect))
         return None
 
     samples = DecodingPlan(_sample(reader.timeline, clips, spec))
-    # Damage may explain why a clip has another length than was laid out for it.
+    # If a clip's length differs from the planned one, damage may be why, so look for it first.
     if not any(isinstance(sample, _OtherLength) for sample in samples.of_clips.values()):
         yield samples
         if not (yield from pictures(samples)):
@@ -148,7 +148,7 @@ def _sample(
             return sample
         first, stop = wanted.bursts.start, wanted.bursts.stop
         if len(sample.frames) <= first or (len(sample.frames) <= stop) != wanted.is_last:
-            return _OtherLength("it decodes to another length than its packets promise")
+            return _OtherLength("its decoded length differs from the length that its packets imply")
         gaps = sample.gaps[first:stop]
         footage = replace(sample.footage, gaps=tuple((first + np.flatnonzero(gaps)).tolist()))
         return SampledBursts(sample.frames[first:stop], sample.times[first:stop], footage, gaps)

@@ -18,7 +18,7 @@ _START_CODE = re.compile(b"\0\0\1")
 
 
 def is_within_slices(packet: Packet[Any], extradata: bytes, offset: int) -> bool:
-    """Whether a byte of the packet comes after the notes that a camera may put before a picture."""
+    """Whether the byte at `offset` is in the picture's slices, not in the metadata before them."""
     units = _units(packet, _length_bytes(extradata))
     slices = (unit for unit in units if len(unit) and unit[0] & 0x1F in (SLICE, IDR_SLICE))
     return offset > packet.size - len(next(slices, b""))
@@ -27,59 +27,59 @@ def is_within_slices(packet: Packet[Any], extradata: bytes, offset: int) -> bool
 class DroppedFrames:
     """Notices that whole frames are missing, as after a lapse in a camera's network.
 
-    FFmpeg predicts from a stand-in for such a frame. But H.264 numbers the frames that others are
-    predicted from (`frame_num`, section 7.4.3), so the loss shows in the headers. Add every packet
-    to `recent` with its number, and `check` wherever a frame may be missing.
+    FFmpeg silently predicts from a substitute for such a frame. But H.264 numbers its reference
+    frames (`frame_num`, section 7.4.3), so the loss shows in the headers. Add every packet to
+    `recent` with its index, and call `check` wherever a frame may be missing.
     """
 
     def __init__(self, extradata: bytes) -> None:
         self.recent: deque[tuple[int, Packet[Any]]] = deque(maxlen=RECENT_PACKETS)
         self.keyframe: Packet[Any] | None = None
-        """The latest one, which may bring new parameters."""
-        self._number_bits = 0  # 0 where the numbers say nothing
-        self._previous = (-2, 0, False)  # the packet, its frame_num, and if it is a reference
+        """The latest keyframe, which may carry a new sequence parameter set."""
+        self._frame_num_width = 0  # the width of frame_num, or 0 if it cannot reveal a loss
+        self._previous = (-2, 0, False)  # packet index, frame_num, whether it is a reference
         self._length_bytes = _length_bytes(extradata)
         # In MP4's form of the extradata, the first parameter set starts at the ninth byte.
         parameters = [memoryview(extradata)[8:]] if self._length_bytes else _units(extradata, 0)
         self._first_slice(parameters)
 
     def check(self) -> Iterator[int]:
-        """The numbers of the recent packets that follow a missing reference frame."""
+        """Yield the indices of the recent packets that follow a missing reference frame."""
         if self.keyframe is not None:
             self._first_slice(_units(self.keyframe, self._length_bytes))
             self.keyframe = None
         while self.recent:
-            number, packet = self.recent.popleft()
+            packet_index, packet = self.recent.popleft()
             if not (header := self._first_slice(_units(packet, self._length_bytes))):
                 continue
             frame_num, is_reference = header
             earlier, earlier_num, was_reference = self._previous
-            self._previous = number, frame_num, is_reference
-            advance = (frame_num - earlier_num) % (1 << self._number_bits)
-            if earlier == number - 1 and not packet.is_keyframe and advance > was_reference:
-                yield number
+            self._previous = packet_index, frame_num, is_reference
+            advance = (frame_num - earlier_num) % (1 << self._frame_num_width)
+            if earlier == packet_index - 1 and not packet.is_keyframe and advance > was_reference:
+                yield packet_index
 
     def _first_slice(self, units: Iterable[memoryview]) -> tuple[int, bool] | None:
-        """Its frame_num and whether it is a reference. Notes any parameters on the way."""
+        """Return the first slice's (frame_num, is_reference), reading any parameters before it."""
         with suppress(ValueError, IndexError):  # a header that is itself damaged
             for unit in units:
                 kind = unit[0] & 0x1F
                 if kind == SEQUENCE_PARAMETERS:
-                    self._number_bits = _frame_num_bits(_Bits(unit[1:64]))
-                elif kind in (SLICE, IDR_SLICE) and self._number_bits:
+                    self._frame_num_width = _frame_num_bits(_Bits(unit[1:64]))
+                elif kind in (SLICE, IDR_SLICE) and self._frame_num_width:
                     bits = _Bits(unit[1:12])
                     bits.skip_golombs(3)  # its first macroblock, its type and its parameter set
-                    return bits.read(self._number_bits), bool(unit[0] & 0x60)
+                    return bits.read(self._frame_num_width), bool(unit[0] & 0x60)
         return None
 
 
 def _length_bytes(extradata: bytes) -> int:
-    """MP4 and its kin put its length before each NAL unit. 0 where a start code stands instead."""
+    """The size of the length prefix of each NAL unit, as in MP4, or 0 if start codes are used."""
     return (extradata[4] & 3) + 1 if extradata.startswith(b"\1") and len(extradata) > 8 else 0
 
 
 def _units(data: Packet[Any] | bytes, length_bytes: int) -> Iterator[memoryview]:
-    """The data from the start of each NAL unit on."""
+    """For each NAL unit, yield a view from its start to the end of the data."""
     view = memoryview(data)
     if not length_bytes:
         yield from (view[code.end() :] for code in _START_CODE.finditer(view))
@@ -91,7 +91,7 @@ def _units(data: Packet[Any] | bytes, length_bytes: int) -> Iterator[memoryview]
 
 
 class _Bits:
-    """Reading past the end raises ValueError."""
+    """Reads the bits of a NAL unit in order. Reading past the end raises ValueError."""
 
     def __init__(self, escaped: memoryview) -> None:
         data = bytes(escaped).replace(b"\0\0\3", b"\0\0")
@@ -112,7 +112,10 @@ class _Bits:
 
 
 def _frame_num_bits(bits: _Bits) -> int:
-    """From a sequence parameter set (7.3.2.1.1). 0 if it allows gaps, or is of a rare kind."""
+    """Read frame_num's width from a sequence parameter set (7.3.2.1.1).
+
+    Returns 0 if the stream allows gaps in frame_num, or uses a rare feature that is not parsed.
+    """
     profile = bits.read(24) >> 16
     bits.golomb()  # its id
     if profile in HIGH_PROFILES:
@@ -121,9 +124,9 @@ def _frame_num_bits(bits: _Bits) -> int:
         has_scaling_lists = bits.read(2) & 1
         if has_separate_planes or has_scaling_lists:
             return 0
-    number_bits, order_type = bits.golomb() + 4, bits.golomb()
-    if order_type == 1 or number_bits > 16:
+    width, order_type = bits.golomb() + 4, bits.golomb()
+    if order_type == 1 or width > 16:
         return 0
     bits.skip_golombs(2 if order_type == 0 else 1)  # the order's bits; the reference frames
     allows_gaps = bits.read(1)
-    return 0 if allows_gaps else number_bits
+    return 0 if allows_gaps else width

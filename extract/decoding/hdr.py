@@ -9,7 +9,7 @@ PQ, HLG = 16, 18  # transfer characteristics, as ITU-T H.273 numbers them
 # BT.2408: the brightness in HDR of what ordinary video shows as full white.
 REFERENCE_WHITE_NITS = 203
 HLG_PEAK_NITS = 1000
-SHOULDER = 0.8  # of white; brighter light is squeezed into the rest, not clipped
+SHOULDER = 0.8  # light above this fraction of white is compressed, not clipped
 BT2020_LUMA = np.array([0.2627, 0.6780, 0.0593], np.float32)
 BT2020_TO_BT709 = np.array(
     [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]], np.float32

@@ -1,4 +1,4 @@
-"""One pass over a video's packets, without decoding: where each frame is, and is the file whole."""
+"""Indexing a video's packets without decoding, to locate its frames and detect truncation."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from stores.video_files import PICTURE_FORMATS
 
 NO_PTS = np.iinfo(np.int64).min
 TS_PACKET_BYTES = (188, 192, 204)
-# An MPEG-4 packet this short only says that the picture before it stays.
+# An MPEG-4 packet this short only says to repeat the previous picture.
 NOT_CODED_BYTES = 8
 
 
@@ -32,20 +32,20 @@ class PacketIndex:
     is_key: NDArray[np.bool_]
     is_shown: NDArray[np.bool_]
     is_damaged: NDArray[np.bool_]
-    """As far as can be told without decoding."""
+    """The damage that can be detected without decoding."""
     holds_fields: bool
     """Whether some packets hold only half of an interlaced frame."""
     allows_seeking: bool
     """Whether every packet is a frame with a time of its own, and keyframes stand alone."""
     is_cut_short: bool
     may_end_torn: bool
-    """Whether a damaged last packet is where the file stops, and so is no frame of it."""
+    """Whether a damaged last packet just marks where the file stops, and is not a lost frame."""
 
 
 def index_packets(video: Video) -> PacketIndex:
     states_length = states_its_length(video)
-    if video.format == "matroska" and _complaints(video, video.errors_on_opening):
-        # Opening reads ahead, so its complaints do not say at which packet the damage lies.
+    if video.format == "matroska" and _demuxer_complained(video, video.errors_on_opening):
+        # Opening reads ahead, so the errors that it logs do not say which packet is damaged.
         video.reopen(probesize="32")
         listing = _Listing(video)
         video.reopen()
@@ -97,7 +97,7 @@ def index_packets(video: Video) -> PacketIndex:
 
 
 class _Listing:
-    """What the demuxer says of each packet. This loop is most of the work on a long video."""
+    """The demuxer's facts about each packet. This loop is most of the work on a long video."""
 
     def __init__(self, video: Video) -> None:
         self.pts, self.dts, self.is_key = array("q"), array("q"), array("b")
@@ -111,21 +111,21 @@ class _Listing:
         dropped = DroppedFrames(decoder.extradata or b"") if self._codec == "h264" else None
         last_dts = last_step = 0
         with logged_errors() as errors:
-            for number, packet in enumerate(video.packets()):
+            for packet_index, packet in enumerate(video.packets()):
                 pts, dts, is_key = packet.pts, packet.dts, packet.is_keyframe
                 self.pts.append(NO_PTS if pts is None else pts)
                 self.dts.append(dts := self.pts[-1] if dts is None else dts)
                 self.is_key.append(is_key)
                 if packet.is_discard:
-                    self.discarded.append(number)
+                    self.discarded.append(packet_index)
                 if packet.is_corrupt:
-                    self.corrupt.append(number)
+                    self.corrupt.append(packet_index)
                 # Matroska's reader skips damage with no sign but a line in the log. The damage
                 # may have begun within the packet before.
-                if errors and _complaints(video, errors):
-                    self.corrupt += [max(0, number - 1), number]
+                if errors and _demuxer_complained(video, errors):
+                    self.corrupt += [max(0, packet_index - 1), packet_index]
                 if dropped:
-                    dropped.recent.append((number, packet))
+                    dropped.recent.append((packet_index, packet))
                     if is_key:
                         dropped.keyframe = packet
                     # A lost frame leaves a hole in the timestamps, if there are any.
@@ -134,22 +134,22 @@ class _Listing:
                     last_dts, last_step = dts, dts - last_dts
                 if field_ticks and 0 < (packet.duration or 0) < field_ticks:
                     self.holds_fields = True
-                if (is_key or looks_inside) and self._cannot_be_passed_over(packet, number):
+                if (is_key or looks_inside) and self._cannot_be_skipped(packet, packet_index):
                     self.needs_every_packet = True
-            self.is_torn = _complaints(video, errors)
+            self.is_torn = _demuxer_complained(video, errors)
 
-    def _cannot_be_passed_over(self, packet: Packet[Any], number: int) -> bool:
-        """Whether the packet sets up later keyframes, or is no frame and so upsets the count."""
+    def _cannot_be_skipped(self, packet: Packet[Any], packet_index: int) -> bool:
+        """Whether the packet rules out seeking: later keyframes need it, or it shows no frame."""
         if self._has_palette and packet.has_sidedata("palette"):
             return True
-        if packet.is_keyframe and number and packet.has_sidedata("new_extradata"):
+        if packet.is_keyframe and packet_index and packet.has_sidedata("new_extradata"):
             return True
         if self._codec == "vp8":
             return not memoryview(packet)[0] & 0x10  # the header's show_frame bit
         return self._codec == "mpeg4" and packet.size <= NOT_CODED_BYTES
 
 
-def _complaints(video: Video, errors: list[tuple[int, str, str]]) -> bool:
+def _demuxer_complained(video: Video, errors: list[tuple[int, str, str]]) -> bool:
     """Whether any of the logged errors is the demuxer's. Empties the list."""
     sources = [source for _, source, _ in errors]
     errors.clear()
@@ -172,8 +172,8 @@ def _damaged_packets(
     is_damaged = np.zeros(len(is_key), bool)
     is_damaged[corrupt] = True
     if video.format == "mpegts":
-        # The mark comes one packet before the one in which the stream's counter jumped. Where
-        # streams were joined it jumps just before a keyframe, although nothing is lost.
+        # The demuxer marks the packet before the one where the continuity counter jumped. Where
+        # streams were joined, it jumps just before a keyframe, although nothing is lost.
         is_damaged[:] = False
         for packet in np.minimum(np.array(corrupt, np.intp) + 1, len(is_key) - 1):
             is_damaged[packet] = not is_key[packet + 1 : packet + 2].any()
@@ -181,6 +181,6 @@ def _damaged_packets(
         if video.decoder.name == "hevc":
             is_damaged[-1] |= all(video.path.stat().st_size % size for size in TS_PACKET_BYTES)
     elif video.format == "mpeg" and is_damaged[-1]:
-        # All the frames in a torn chunk of a program stream are marked, but only the last is torn.
+        # All the frames in a truncated chunk are marked, but only the last is incomplete.
         is_damaged[np.flatnonzero(~is_damaged).max(initial=-1) + 1 : -1] = False
     return is_damaged

@@ -12,7 +12,7 @@ from stores.regions import Region
 
 @dataclass(frozen=True)
 class Orientation:
-    """What makes a stored picture upright, in this order."""
+    """The steps that make a stored picture upright, applied in this order."""
 
     transposes: bool = False
     flips_left_right: bool = False
@@ -34,7 +34,7 @@ class Orientation:
         return pixels[:: -1 if self.flips_top_bottom else 1, :: -1 if self.flips_left_right else 1]
 
     def as_stored(self, region: Region, columns: float, rows: float) -> Region:
-        """Where a region of the upright picture lies in the stored one of this size, in shares."""
+        """Map a region of the upright picture to fractions of the stored one, given its size."""
         upright_size = (rows, columns) if self.transposes else (columns, rows)
         left, top, width, height = region.in_shares(*upright_size)
         if self.flips_left_right:

@@ -26,7 +26,7 @@ BLEND_FIELDS = ":".join(f"{n}m=0 1 0 0 2 0 0 1 0:{n}rdiv=0.25" for n in range(4)
 class PictureMaker:
     """Scales, orients and crops. It holds FFmpeg's scaler and filters, which are costly to set up.
 
-    A `region` of the upright picture is cut out first, and then stands for the whole picture.
+    If a `region` of the upright picture is given, it is cut out before scaling.
     """
 
     def __init__(self, spec: FeatureSpec, region: Region | None = None) -> None:
@@ -76,7 +76,7 @@ class PictureMaker:
         return self._graph.vpull()
 
     def _scaled(self, frame: VideoFrame, width: int, height: int, bits: int) -> NDArray[Any]:
-        """In RGB, by the frame's own matrix and range. Untagged video reads as BT.601."""
+        """Scale to RGB, using the frame's colour matrix and range. Untagged video is BT.601."""
 
         def scale(format: str, **colour: Any) -> NDArray[Any]:
             interpolation = self._spec.interpolation.upper()
@@ -115,6 +115,6 @@ class PictureMaker:
 
 
 def _pixels(start: float, share: float, side: int) -> tuple[int, int]:
-    """A stretch of a side, given in shares of it, as its first pixel and at least one in all."""
+    """Convert a start and length in fractions of `side` to pixels. The length is at least 1."""
     first = min(max(0, round(start * side)), side - 1)
     return first, max(1, min(round((start + share) * side), side) - first)

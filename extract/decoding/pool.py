@@ -1,4 +1,4 @@
-"""Sharing videos out among decoder processes, for work that needs no network."""
+"""Distributing videos among decoder processes, for work that needs no backbone."""
 
 from collections.abc import Callable, Container, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed

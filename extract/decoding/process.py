@@ -40,7 +40,7 @@ class DecoderProcess:
         self._start()
 
     def stream(self, reading: Callable[..., Iterator[T]], *arguments: object) -> Iterator[T]:
-        """Run a function of `frames` in the child. Its messages must be read to their end."""
+        """Run a function from `frames.py` in the child. The caller must read all its messages."""
         if self._process.poll() is not None:
             self.close()
             self._start()
@@ -84,7 +84,7 @@ class DecoderProcess:
 
 
 def serve() -> None:
-    """The child's side. It ends when the parent's end of the socket closes."""
+    """The child process's main loop. It ends when the parent's end of the socket closes."""
     last_sign = time.monotonic()
 
     def heartbeat() -> None:

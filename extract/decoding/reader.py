@@ -1,4 +1,4 @@
-"""What every way of getting at a video's frames offers."""
+"""The interface that the seeking, counting and stills readers share."""
 
 from collections.abc import Iterator
 from typing import Protocol
@@ -16,10 +16,10 @@ class Reader(Protocol):
     pixel_aspect: float
 
     def read(self, frames: NDArray[np.int64]) -> Iterator[VideoFrame | VideoError]:
-        """For each of the ascending frame numbers, the frame or the damage that was met.
+        """For each of the ascending frame indices, yield the frame, or an error if it is damaged.
 
-        The frames are bit-identical to reading the file straight through. None of the numbers may
-        be one that the timeline has as lost.
+        The frames are bit-identical to reading the file straight through. Do not ask for a frame
+        that the timeline marks as lost.
         """
 
     def find_damage(self, first: int, last: int) -> None:

@@ -14,9 +14,9 @@ from stores.clips import ROUNDING_SECONDS, STOP_OVERSHOOT_SECONDS, Clip, Footage
 from stores.errors import VideoError
 from stores.spec import FeatureSpec
 
-# The share of a clip's positions that may rest on damage.
+# The largest fraction of a clip's segments that may be affected by damage.
 MOST_LOST = 0.1
-# Pauses in a recording that take up more than this share of a clip are passed over.
+# Pauses in a recording are skipped if they take up more than this fraction of a clip.
 MOST_PAUSED = 0.1
 NO_FRAMES = np.empty(0, np.int64)
 
@@ -30,10 +30,10 @@ class ClipSlice(Clip):
     """Whether the clip is expected to end within `bursts`."""
 
     @classmethod
-    def of(cls, clip: Clip, number: int, count: int, size: int) -> Self:
-        """One of the `count` slices, each of `size` bursts, that cover the clip."""
-        bursts = range(number * size, (number + 1) * size)
-        return cls(*_clip_fields(clip), bursts=bursts, is_last=number == count - 1)
+    def of(cls, clip: Clip, index: int, count: int, size: int) -> Self:
+        """Return slice `index` of the `count` slices, each of `size` bursts, that cover a clip."""
+        bursts = range(index * size, (index + 1) * size)
+        return cls(*_clip_fields(clip), bursts=bursts, is_last=index == count - 1)
 
     @property
     def clip(self) -> Clip:
@@ -45,18 +45,18 @@ _clip_fields = attrgetter(*(field.name for field in fields(Clip)))
 
 @dataclass(frozen=True)
 class SampledBursts:
-    """A clip's frame numbers (positions x burst) and the time of each burst's first frame."""
+    """A clip's frame indices (segments x burst frames) and the time of each burst's first frame."""
 
     frames: NDArray[np.int64]
     times: NDArray[np.float64]
     footage: Footage
     gaps: NDArray[np.bool_]
-    """The positions at a fixed stride that rest on damage. Each keeps its time, but its frames
-    are those of the nearest sound position."""
+    """Which segments are damaged, at a fixed stride. Each keeps its time, but its frames are those
+    of the nearest undamaged segment."""
 
 
 def sample_clip(timeline: Timeline, clip: Clip, spec: FeatureSpec) -> SampledBursts:
-    """All the positions of a whole clip, clear of the damage that the timeline knows of."""
+    """Choose the frames of all a clip's segments, avoiding the damage that the timeline records."""
     timeline.require_end_of(clip)
     times, length = timeline.times, spec.burst_frames
     own_frames = _clip_frames(times, clip, spec.fps)
@@ -67,26 +67,26 @@ def sample_clip(timeline: Timeline, clip: Clip, spec: FeatureSpec) -> SampledBur
     own_rate = round((len(own_frames) - 1) / seconds, 3) if seconds else None
     footage = Footage(len(own_frames), spec.fps or own_rate, timeline.lost_seconds(first, last))
 
-    sound_starts, gaps = starts, np.zeros(len(starts), bool)
+    intact_starts, gaps = starts, np.zeros(len(starts), bool)
     if (lost := timeline.lost[frames]).any():
-        is_spoilt = np.convolve(lost, np.ones(length), "valid") > 0
-        candidates = starts if spec.stride else np.arange(len(is_spoilt))
-        # A few bursts may land on a short glitch by chance, so all the places count as well.
-        if (share := min(is_spoilt[starts].mean(), is_spoilt[candidates].mean())) > MOST_LOST:
+        is_damaged = np.convolve(lost, np.ones(length), "valid") > 0
+        candidates = starts if spec.stride else np.arange(len(is_damaged))
+        # A few bursts may hit a short glitch by chance, so also consider every possible start.
+        if (share := min(is_damaged[starts].mean(), is_damaged[candidates].mean())) > MOST_LOST:
             cause = f" ({timeline.cause})" if timeline.cause else ""
             raise VideoError(
                 f"is damaged{cause}: {footage.lost_seconds:g} s are lost, the first at "
-                f"{times[frames[lost.argmax()]]:.2f} s. That costs {share:.0%} of its positions, "
+                f"{times[frames[lost.argmax()]]:.2f} s. That affects {share:.0%} of its segments, "
                 f"and {MOST_LOST:.0%} is the limit; spans that avoid the damage can be used"
             )
-        sound = candidates[~is_spoilt[candidates]]
-        sound_starts = sound[_nearest(sound, starts)]
+        intact = candidates[~is_damaged[candidates]]
+        intact_starts = intact[_nearest(intact, starts)]
         if spec.stride:
-            gaps = is_spoilt[starts]
+            gaps = is_damaged[starts]
         else:
-            starts = sound_starts
+            starts = intact_starts
     return SampledBursts(
-        frames[sound_starts[:, None] + np.arange(length)], times[frames[starts]], footage, gaps
+        frames[intact_starts[:, None] + np.arange(length)], times[frames[starts]], footage, gaps
     )
 
 
@@ -96,7 +96,7 @@ def sample_bursts(
     spec: FeatureSpec,
     key_frames: NDArray[np.int64] = NO_FRAMES,
 ) -> NDArray[np.int64]:
-    """Frame numbers, positions x burst_frames, given the time of every frame of a sound video."""
+    """Return frame indices (segments x burst frames), given an undamaged video's frame times."""
     return sample_clip(Timeline(times, np.zeros(len(times), bool), key_frames), clip, spec).frames
 
 
@@ -150,7 +150,7 @@ def _starts(
 
 
 def _without_pauses(times: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Shorten each pause to one frame, or the two frames beside it would swallow the sample."""
+    """Shorten each pause to one frame, so that bursts do not pile up on the frames beside it."""
     steps, usual = np.diff(times), usual_step(times)
     excess = np.where(is_pause(steps, usual), steps - usual, 0)
     if excess.sum() <= MOST_PAUSED * (times[-1] - times[0]):
@@ -159,24 +159,24 @@ def _without_pauses(times: NDArray[np.float64]) -> NDArray[np.float64]:
 
 
 def _spread(times: NDArray[np.float64], count: int) -> NDArray[np.int64]:
-    """Positions of `count` frames evenly spread over `times`; a single one is the middle."""
+    """The indices of `count` frames spread evenly over `times`. A single one is in the middle."""
     last = len(times) - 1
     shares = np.linspace(0, 1, count) if count > 1 else np.array([0.5])
     steady = np.linspace(times[0], times[-1], len(times))
     # At a constant rate, count frames, so that a container's rounding cannot move a burst.
     if np.abs(times - steady).max() <= 2 * ROUNDING_SECONDS:
-        positions = shares * last
+        indices = shares * last
     else:
         times = _without_pauses(times)
         targets = times[0] + shares * (times[-1] - times[0])
-        positions = np.interp(targets, times, np.arange(len(times)))
-    return np.rint(positions).astype(np.int64)
+        indices = np.interp(targets, times, np.arange(len(times)))
+    return np.rint(indices).astype(np.int64)
 
 
 def _snapped(
     starts: NDArray[np.int64], keys: NDArray[np.int64], possible: int
 ) -> NDArray[np.int64]:
-    """Move each start to its nearest keyframe, unless that is as near to another start."""
+    """Move each start to its nearest keyframe, unless another start is at least as near to it."""
     keys = keys[(keys >= 0) & (keys < possible)]
     if not len(keys):
         return starts

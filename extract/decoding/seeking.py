@@ -16,7 +16,7 @@ from av.video.codeccontext import VideoCodecContext
 from numpy.typing import NDArray
 
 from extract.decoding.clock import steady_times
-from extract.decoding.damage import decode_packet, decode_past_damage, rests_on_damage
+from extract.decoding.damage import decode_packet, decode_past_damage, depends_on_damage
 from extract.decoding.index import PacketIndex
 from extract.decoding.timeline import MISSING, Timeline, with_missing_frames
 from extract.decoding.video import Video
@@ -24,19 +24,19 @@ from stores.errors import VideoError
 
 # Decoders that honour `skip_frame` packet by packet.
 CAN_SKIP = ("h264", "hevc", "mpeg1video", "mpeg2video", "mpeg4")
-# Passing over this many packets undecoded costs less than a seek.
+# Skipping this many packets without decoding them costs less than a seek.
 READ_ON_PACKETS = 32
 ORDER_CHECK_FRAMES = 32
-# Decoding one more of this many groups of pictures adds next to nothing.
+# With this many keyframes, decoding one more GOP to check the file's end costs next to nothing.
 MANY_KEYFRAMES = 64
 
 
 class MisleadingTimestamps(Exception):
-    """The packets' timestamps do not name the frames that come out of the decoder."""
+    """The packets' timestamps do not identify the frames that come out of the decoder."""
 
 
 @dataclass
-class _Run:
+class _PacketRange:
     """Packets to decode in one go, from a keyframe, and the wanted frames' pts among them."""
 
     first_packet: int
@@ -48,18 +48,18 @@ class SeekingReader:
     """Decodes from the keyframe before each wanted frame, and only what that frame needs.
 
     Raises MisleadingTimestamps, at any point, if frames cannot be found by their timestamps.
-    Packets count in decoding order, frames in the order that they are shown.
+    Packets are indexed in decoding order, and frames in display order.
     """
 
     def __init__(self, video: Video, index: PacketIndex, check_end: bool = False) -> None:
-        """`check_end` makes sure of the last frame now, and not only if it comes to be read."""
+        """With `check_end`, the end of the file is checked for damage now, not when it is read."""
         if not index.allows_seeking:
             raise MisleadingTimestamps
         self._video, self._index = video, index
         self._keys, self._by_pts = np.flatnonzero(index.is_key), np.argsort(index.pts)
         self._is_damaged = index.is_damaged.copy()
         self.pixel_aspect = video.pixel_aspect
-        self._lay_out()
+        self._build_timeline()
         self._packets: Iterator[Packet[Any]] = iter(())
         self._next_packet = len(index.pts)
         self._knows_damage = False
@@ -74,20 +74,20 @@ class SeekingReader:
             self._scan(int(self._keys_before(np.array([last]))[0]), last)
 
     def read(self, frames: NDArray[np.int64]) -> Iterator[VideoFrame | VideoError]:
-        for run in self._runs(frames):
-            trouble = yield from self._attempt(run, self._can_skip)
+        for packet_range in self._packet_ranges(frames):
+            trouble = yield from self._attempt(packet_range, self._can_skip)
             if isinstance(trouble, VideoError) and self._video.threads > 1:
-                # Several threads stop at harmless flaws too, which a single one can tell apart.
+                # Multithreaded decoding also stops at harmless flaws, so retry with one thread.
                 self._reopen(threads=1)
-                trouble = yield from self._attempt(run, self._can_skip)
+                trouble = yield from self._attempt(packet_range, self._can_skip)
             if trouble and self._can_skip:
                 # With temporal layers, HEVC's "non-reference" frames can be references.
-                trouble = yield from self._attempt(run, skip=False)
+                trouble = yield from self._attempt(packet_range, skip=False)
                 self._can_skip = trouble is not None
             # If frames that decoded straight through do not decode now, seeking is at fault.
             if isinstance(trouble, MisleadingTimestamps) or (trouble and self._knows_damage):
                 raise MisleadingTimestamps
-            yield from (VideoError(f"is damaged ({trouble})") for _ in run.wanted_pts)
+            yield from (VideoError(f"is damaged ({trouble})") for _ in packet_range.wanted_pts)
 
     def find_damage(self, first: int, last: int) -> None:
         packets = self._frame_packets[first : last + 1]
@@ -95,7 +95,7 @@ class SeekingReader:
             self._scan(int(self._keys_before(packets).min()), int(packets.max()))
         self._knows_damage = True
 
-    def _lay_out(self) -> None:
+    def _build_timeline(self) -> None:
         """Make the timeline from the packets and from the damage found so far."""
         index, video = self._index, self._video
         # A recording that starts between keyframes has nothing to show before the first one.
@@ -109,11 +109,12 @@ class SeekingReader:
         lost = np.zeros(len(packets), bool)
         if self._is_damaged.any():
             keys = self._keys_before(packets)
-            # Only the container's findings add frames, so that decoding cannot change a length.
+            # Only damage seen by the demuxer adds frames, so that decoding cannot change a length.
             times, origins = with_missing_frames(
-                times, rests_on_damage(packets, keys, index.is_damaged)
+                times, depends_on_damage(packets, keys, index.is_damaged)
             )
-            lost = rests_on_damage(packets, keys, self._is_damaged)[origins] | (origins == MISSING)
+            lost = depends_on_damage(packets, keys, self._is_damaged)[origins]
+            lost |= origins == MISSING
             packets = np.where(origins == MISSING, MISSING, packets[origins])
         self._frame_packets = packets
         key_frames = np.flatnonzero(index.is_key[packets] & ~lost)
@@ -129,59 +130,63 @@ class SeekingReader:
         video.decoder.flush_buffers()
         video.decoder.skip_frame = "DEFAULT"
         packets = itertools.islice(self._packets, last - key + 1)
-        for number, frame in decode_past_damage(video.decoder, packets, key):
-            # Frames shown before the keyframe lean on earlier packets than were decoded.
-            if frame is None and pts[number] >= pts[key]:
-                self._is_damaged[number] = True
+        for packet_index, frame in decode_past_damage(video.decoder, packets, key):
+            # Frames shown before the keyframe depend on earlier packets, which were not decoded.
+            if frame is None and pts[packet_index] >= pts[key]:
+                self._is_damaged[packet_index] = True
         self._next_packet = last + 1
         if threads > 1:
             self._reopen(threads)
         if (self._is_damaged != self._index.is_damaged).any():
-            self._lay_out()
+            self._build_timeline()
 
     def _keys_before(self, packets: NDArray[np.intp]) -> NDArray[np.intp]:
         """For each packet, the one where decoding must start.
 
-        Going by pts sends the leading frames of an open GOP to the keyframe before theirs.
+        Searching by pts assigns the leading frames of an open GOP to the previous keyframe.
         """
         pts = self._index.pts
         return self._keys[(np.searchsorted(pts[self._keys], pts[packets], "right") - 1).clip(0)]
 
-    def _runs(self, frames: NDArray[np.int64]) -> list[_Run]:
-        runs: list[_Run] = []
+    def _packet_ranges(self, frames: NDArray[np.int64]) -> list[_PacketRange]:
+        ranges: list[_PacketRange] = []
         packets = self._frame_packets[frames]
         keys, stamps = self._keys_before(packets), self._index.pts[packets]
         for key, packet, pts in zip(keys.tolist(), packets.tolist(), stamps.tolist(), strict=True):
-            if not runs or key > runs[-1].last_packet:
-                runs.append(_Run(key, packet, deque()))
-            runs[-1].last_packet = max(runs[-1].last_packet, packet)
-            runs[-1].wanted_pts.append(pts)
-        return runs
+            if not ranges or key > ranges[-1].last_packet:
+                ranges.append(_PacketRange(key, packet, deque()))
+            ranges[-1].last_packet = max(ranges[-1].last_packet, packet)
+            ranges[-1].wanted_pts.append(pts)
+        return ranges
 
-    def _attempt(self, run: _Run, skip: bool) -> Generator[VideoFrame, None, Exception | None]:
-        """Yield the run's frames, striking each off its list; return what stopped it early."""
+    def _attempt(
+        self, packet_range: _PacketRange, skip: bool
+    ) -> Generator[VideoFrame, None, Exception | None]:
+        """Yield the wanted frames, removing each from `wanted_pts`. Returns any error it met."""
         try:
-            for frame in self._decode(run, skip):
-                if frame.pts is None or frame.pts > run.wanted_pts[0]:
+            for frame in self._decode(packet_range, skip):
+                if frame.pts is None or frame.pts > packet_range.wanted_pts[0]:
                     break
-                if frame.pts == run.wanted_pts[0]:
-                    run.wanted_pts.popleft()
+                if frame.pts == packet_range.wanted_pts[0]:
+                    packet_range.wanted_pts.popleft()
                     yield frame
-                    if not run.wanted_pts:
+                    if not packet_range.wanted_pts:
                         return None
         except VideoError as error:
             return error
         return MisleadingTimestamps()
 
-    def _decode(self, run: _Run, skip: bool) -> Iterator[VideoFrame]:
-        """A B-frame comes out before the later frame that it is predicted from, and only that one
-        is marked if it is damaged. So each frame waits for all that were decoded before it.
+    def _decode(self, packet_range: _PacketRange, skip: bool) -> Iterator[VideoFrame]:
+        """Yield each frame only after all the frames decoded before it have come out undamaged.
+
+        A B-frame comes out before the later frame that it is predicted from, and if that frame is
+        damaged, the B-frame is not marked.
         """
-        self._go_to(run.first_packet)
+        self._go_to(packet_range.first_packet)
         decoder = self._video.decoder
         decoder.flush_buffers()
-        wanted = set(run.wanted_pts)
-        stamps = self._index.pts[run.first_packet : run.last_packet + 1]
+        wanted = set(packet_range.wanted_pts)
+        stamps = self._index.pts[packet_range.first_packet : packet_range.last_packet + 1]
         key_pts = int(stamps[0])
         waits_for = dict(zip(stamps.tolist(), np.maximum.accumulate(stamps).tolist(), strict=True))
         waiting: deque[VideoFrame] = deque()
@@ -198,7 +203,7 @@ class SeekingReader:
         yield from waiting
 
     def _go_to(self, target: int) -> None:
-        """Make `target` the next packet. Some formats seek late, so back off until one is early."""
+        """Make `target` the next packet. Some formats seek too far, so try ever earlier times."""
         index, video = self._index, self._video
         key = int(np.searchsorted(self._keys, target))
         landings = [index.pts[target], index.dts[target]]
@@ -232,17 +237,17 @@ class SeekingReader:
     def _packet_with(self, pts: int | None) -> int | None:
         if pts is None:
             return None
-        place = np.searchsorted(self._index.pts, pts, sorter=self._by_pts)
-        packet = int(self._by_pts[min(int(place), len(self._by_pts) - 1)])
+        rank = np.searchsorted(self._index.pts, pts, sorter=self._by_pts)
+        packet = int(self._by_pts[min(int(rank), len(self._by_pts) - 1)])
         return packet if self._index.pts[packet] == pts else None
 
 
 def _checked(
     decoder: VideoCodecContext, packet: Packet[Any] | None, from_pts: int
 ) -> Iterator[VideoFrame]:
-    """Decode a packet (None drains), refusing the frames that a player would patch up.
+    """Decode a packet (None drains the decoder), raising VideoError for a corrupt frame.
 
-    Frames before `from_pts` lean on an earlier GOP than was decoded, and are dropped.
+    Frames before `from_pts` are dropped, as they depend on an earlier GOP that was not decoded.
     """
     frames, trouble = decode_packet(decoder, packet)
     if trouble:

@@ -16,14 +16,14 @@ from stores.errors import VideoError
 from stores.frame_folders import frame_places, numbered_frames
 
 ASSUMED_FPS = 30.0
-# Numbers that leave more places than this for each picture do not count the frames of a video.
-MOST_PLACES_A_PICTURE = 1000
+# File numbers that imply more frames than this for each picture are not a frame counter.
+MOST_FRAMES_PER_PICTURE = 1000
 # Pillow has no one class for a broken file. It calls a broken PNG a SyntaxError.
 _BROKEN = (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError)
 
 
 class StillsReader:
-    """Given the number of a frame, `opened` gives its picture, and `name` what to call it."""
+    """Reads stills. Given a frame index, `opened` opens its picture and `name` describes it."""
 
     pixel_aspect = 1.0
 
@@ -59,7 +59,7 @@ class StillsReader:
 def open_stills(clips: Sequence[Clip], on_frame: Callable[[], None]) -> Iterator[StillsReader]:
     rates = {clip.fps for clip in clips}
     if len(rates) > 1 or (rates == {None} and any(clip.span for clip in clips)):
-        raise VideoError("spans in a series of pictures need its one rate, in an 'fps' column")
+        raise VideoError("spans in a series of pictures need one frame rate, in an 'fps' column")
     video, rate = clips[0].video, rates.pop() or ASSUMED_FPS
     if video.is_dir():
         yield _read_folder(video, rate, on_frame)
@@ -75,14 +75,14 @@ def open_stills(clips: Sequence[Clip], on_frame: Callable[[], None]) -> Iterator
 def _read_folder(folder: Path, rate: float, on_frame: Callable[[], None]) -> StillsReader:
     if not (frames := numbered_frames(folder)):
         raise VideoError("holds no series of numbered pictures")
-    places = frame_places(frames)
-    names = {place: name for place, (_, name) in zip(places, frames, strict=True)}
-    before_hole = next((names[place] for place in places[:-1] if place + 1 not in names), None)
+    indices = frame_places(frames)
+    names = {index: name for index, (_, name) in zip(indices, frames, strict=True)}
+    before_hole = next((names[index] for index in indices[:-1] if index + 1 not in names), None)
     cause = f"frames are missing after {before_hole}" if before_hole else ""
-    if places[-1] > MOST_PLACES_A_PICTURE * len(places):
+    if indices[-1] > MOST_FRAMES_PER_PICTURE * len(indices):
         raise VideoError(cause)
-    lost = np.ones(places[-1] + 1, bool)
-    lost[places] = False
+    lost = np.ones(indices[-1] + 1, bool)
+    lost[indices] = False
     timeline = Timeline(np.arange(len(lost)) / rate, lost, cause=cause)
     return StillsReader(
         timeline, lambda frame: Image.open(folder / names[frame]), names.__getitem__, on_frame
@@ -91,8 +91,8 @@ def _read_folder(folder: Path, rate: float, on_frame: Callable[[], None]) -> Sti
 
 def _read_stack(stack: Image.Image, rate: float, on_frame: Callable[[], None]) -> StillsReader:
     @contextmanager
-    def page(number: int) -> Iterator[Image.Image]:
-        stack.seek(number)
+    def page(index: int) -> Iterator[Image.Image]:
+        stack.seek(index)
         yield stack
 
     # Each page says where the next one is, and the last says that there is none.
@@ -112,11 +112,11 @@ def _read_stack(stack: Image.Image, rate: float, on_frame: Callable[[], None]) -
 
 
 def _as_shown(image: Image.Image) -> Image.Image:
-    """Upright, in 8-bit RGB."""
+    """Return the image upright and in 8-bit RGB."""
     image.load()  # this turns a TIFF upright already
-    with suppress(Exception):  # broken EXIF data, which raises all sorts, spoils no picture
+    with suppress(Exception):  # broken EXIF data raises many errors, but the picture is fine
         ImageOps.exif_transpose(image, in_place=True)
-    # Pillow would clip deep greys at 255, not scale them.
+    # Pillow would clip 16-bit and float greyscale at 255 instead of scaling it.
     if image.mode.startswith(("I", "F")):
         white = 1 if image.mode == "F" else 65535
         grey = np.nan_to_num(np.asarray(image, np.float32) * (255 / white)).clip(0, 255)

@@ -18,18 +18,18 @@ MISSING = -1
 @dataclass(frozen=True)
 class Timeline:
     times: NDArray[np.float64]
-    """Of every frame, in seconds from the first."""
+    """The time of every frame, in seconds from the first."""
     lost: NDArray[np.bool_]
     """The frames known to be missing or damaged, or to be predicted from such a frame."""
     key_frames: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
-    """The frames that are cheap to reach, where some are."""
+    """The keyframes, which are cheap to seek to. Empty if the reader does not seek."""
     is_cut_short: bool = False
     """Whether the file states that it goes on past these frames."""
     cause: str = ""
-    """More about the first loss, where more is known than its time."""
+    """A description of the first loss for error messages, if more is known than its time."""
 
     def require_end_of(self, clip: Clip) -> None:
-        """Refuse a clip that reaches into the missing end of a copy that was cut short."""
+        """Raise VideoError if the clip extends into the missing end of a truncated file."""
         held = duration_of(self.times) + ROUNDING_SECONDS
         if self.is_cut_short and (clip.stop_seconds is None or clip.stop_seconds > held):
             seconds = f"{math.floor(held * 100) / 100:.2f}"
@@ -39,7 +39,7 @@ class Timeline:
             )
 
     def lost_seconds(self, first: int, last: int) -> float:
-        """Of the frames from `first` to `last`. A pause after a lost frame is not a loss."""
+        """The seconds lost from frame `first` to `last`, not counting pauses after lost frames."""
         lost = first + np.flatnonzero(self.lost[first : last + 1])
         if not len(lost):
             return 0.0
@@ -63,15 +63,15 @@ def with_missing_frames(
 ) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
     """Fill the holes that damage left, at the usual rate, so that the loss can be counted.
 
-    Gives the new times, and for each the frame's place in `times`, or MISSING.
+    Returns the new times and, for each, the frame's index in `times` or MISSING.
     """
-    places = np.arange(len(times))
+    indices = np.arange(len(times))
     if not lost.any() or not (step := usual_step(times)):
-        return times, places
+        return times, indices
     steps = np.diff(times)
     is_hole = (lost[:-1] | lost[1:]) & (steps <= LONGEST_HOLE_SECONDS)
     counts = np.where(is_hole, np.rint(steps / step).clip(1), 1).astype(np.intp)
-    new_places = np.concatenate([[0], np.cumsum(counts)])
-    origins = np.full(new_places[-1] + 1, MISSING, np.intp)
-    origins[new_places] = places
-    return np.interp(np.arange(len(origins)), new_places, times), origins
+    new_indices = np.concatenate([[0], np.cumsum(counts)])
+    origins = np.full(new_indices[-1] + 1, MISSING, np.intp)
+    origins[new_indices] = indices
+    return np.interp(np.arange(len(origins)), new_indices, times), origins

@@ -20,7 +20,7 @@ def states_its_length(video: Video) -> bool:
 
 
 def is_cut_short(video: Video, packets: int, end: float, step: float, is_torn: bool) -> bool:
-    """Whether the file states more than its whole `packets`, the last of which starts at `end`.
+    """Whether the file claims to be longer than its intact `packets`. The last starts at `end`.
 
     `step` is the time between frames, and `is_torn` says that the file ends in mid-structure.
     """

@@ -18,16 +18,16 @@ from stores.video_files import open_video
 MOST_PIXELS = 16384 * 8704
 # A demuxer that refuses this many times in a row has found no way past the damage.
 MOST_READ_ERRORS = 1000
-# Unlike the others, these decoders do not mark the frames that they could not finish.
+# Unlike the others, these decoders do not mark incomplete frames as corrupt.
 SILENT_DECODERS = ("hevc", "mjpeg")
-# These do, but with B-frames one thread may give a frame out before another has marked it.
+# These do, but with B-frames one thread may output a frame before another has marked it.
 RACING_DECODERS = ("h264", "mpeg4")
-# These tell of damage only in the log.
+# These report damage only in the log.
 LOGGING_DECODERS = ("ffv1", "gif")
 
 
 class Video:
-    """`on_packet` is called for each packet read, as a sign of life."""
+    """An open video. `on_packet` is called for each packet read, as a heartbeat."""
 
     def __init__(
         self, path: Path, threads: int = 1, on_packet: Callable[[], None] = lambda: None
@@ -60,7 +60,7 @@ class Video:
 
     @property
     def stated_seconds(self) -> float:
-        """What the header says, which may be wrong; 0 if it says nothing."""
+        """The duration in the header, which may be wrong, or 0 if there is none."""
         if self.stream.duration and self.stream.time_base:
             return float(self.stream.duration * self.stream.time_base)
         return (self.container.duration or 0) / av.time_base
@@ -111,7 +111,7 @@ class Video:
 
 @contextmanager
 def logged_errors() -> Iterator[list[tuple[int, str, str]]]:
-    """The errors that FFmpeg logs meanwhile, each as its level, source and message."""
+    """Collect the errors that FFmpeg logs within the block, as (level, source, message)."""
     level = av.logging.get_level()
     av.logging.set_level(av.logging.ERROR)
     av.logging.set_skip_repeated(False)

@@ -1,1 +1,1 @@
-"""Faster forms of convolution for inference, which the backbones are tuned with."""
+"""Faster forms of convolution for inference, used by the backbones' `tune` functions."""

@@ -19,7 +19,7 @@ class FusedConv(nn.Module):
     ) -> None:
         super().__init__()
         self.layout = torch.channels_last if weight.ndim == 4 else torch.channels_last_3d
-        # A copy has canonical strides. With others on an axis of length one, oneDNN misreads it.
+        # Copy to get canonical strides: oneDNN misreads other strides on an axis of length one.
         self.weight = nn.Buffer(weight.detach().to(memory_format=self.layout, copy=True))
         self.bias = nn.Buffer(weight.new_zeros(len(weight)) if bias is None else bias.detach())
         self.stride, self.padding, self.groups = list(stride), list(padding), groups

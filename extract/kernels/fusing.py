@@ -17,7 +17,7 @@ Conv = nn.Conv2d | nn.Conv3d
 
 
 class TunedConv(FusedConv):
-    """On a CPU, takes a cheaper form where one pays for the input's shape and precision."""
+    """On a CPU, uses the first of `FORMS` that is faster for the input's shape and dtype."""
 
     FORMS: tuple[type[Winograd | Int8], ...] = (Winograd,)
 
@@ -40,7 +40,7 @@ class TunedConv(FusedConv):
 class PooledConv(nn.Module):
     """A convolution with its ReLU, then `pool`, a maximum over `window` x `window` at stride 2.
 
-    Winograd's form pools as it goes, so that the largest maps are never written to memory.
+    The Winograd kernel pools each tile at once, so the largest maps are never written to memory.
     """
 
     def __init__(self, conv: TunedConv, pool: nn.Module, window: int) -> None:
@@ -56,7 +56,7 @@ class PooledConv(nn.Module):
 
 
 def fuse(network: nn.Module) -> nn.Module:
-    """A copy whose convolutions are fused with a sequence's next norm, ReLU and pool."""
+    """Return a copy in which each convolution is fused with the norm, ReLU and pool after it."""
     fused = deepcopy(network)
     _fuse_in_place(fused)
     return fused
@@ -64,12 +64,12 @@ def fuse(network: nn.Module) -> nn.Module:
 
 def _fuse_in_place(network: nn.Module) -> None:
     children = list(network.named_children())
-    for place, (name, child) in enumerate(children):
+    for index, (name, child) in enumerate(children):
         if not _is_plain_conv(child):
             _fuse_in_place(child)
             continue
         conv, relu, pool = cast(Conv, child), False, None
-        for later_name, later in children[place + 1 :] if type(network) is nn.Sequential else []:
+        for later_name, later in children[index + 1 :] if type(network) is nn.Sequential else []:
             if type(later) in (nn.BatchNorm2d, nn.BatchNorm3d) and not relu:
                 conv = fuse_conv_bn_eval(conv, cast(nn.BatchNorm2d, later))
             elif type(later) is nn.ReLU:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from extract.kernels.convolution import FusedConv
 
-# For each input channel. With fewer, converting the input costs as much as is saved.
+# The fewest weights per input channel. With fewer, quantising the input costs as much as it saves.
 LEAST_WEIGHTS = 1024
 
 
@@ -24,13 +24,14 @@ class Int8:
 
     def __init__(self, conv: FusedConv, x: Tensor) -> None:
         weight = conv.weight.float().contiguous()
-        steps = weight.flatten(1).abs().amax(dim=1).clamp_min(1e-30) / 127
-        whole = (weight.flatten(1) / steps[:, None]).round().to(torch.int8).view(weight.shape)
+        scales = weight.flatten(1).abs().amax(dim=1).clamp_min(1e-30) / 127
+        quantised = (weight.flatten(1) / scales[:, None]).round().to(torch.int8).view(weight.shape)
         self._geometry = conv.stride, conv.padding, conv.dilation, conv.groups
         packed = torch.ops.onednn.qconv_prepack(
-            whole, steps, 1.0, 0, *self._geometry, [1, *x.shape[1:]]
+            quantised, scales, 1.0, 0, *self._geometry, [1, *x.shape[1:]]
         )
-        self._weights = packed, steps, torch.zeros(len(steps), dtype=torch.long), conv.bias.float()
+        zero_points = torch.zeros(len(scales), dtype=torch.long)
+        self._weights = packed, scales, zero_points, conv.bias.float()
         self._conv = conv
 
     def __call__(self, x: Tensor) -> Tensor:
@@ -39,17 +40,17 @@ class Int8:
         x = x.contiguous(memory_format=self._conv.layout)
         least, most = map(float, x.movedim(1, -1).aminmax())
         least, most = min(least, 0), max(most, 0)
-        step = (most - least) / 254 or 1.0
-        if not math.isfinite(step):
+        scale = (most - least) / 254 or 1.0
+        if not math.isfinite(scale):
             return FusedConv.forward(self._conv, x)
-        zero = round(-least / step)
+        zero = round(-least / scale)
         # In bfloat16, the largest value could round up to 256 and wrap.
         scaled = x.float()
-        whole = torch.add(torch.tensor(zero + 0.5), scaled, alpha=1 / step, out=scaled).to(
+        x_uint8 = torch.add(torch.tensor(zero + 0.5), scaled, alpha=1 / scale, out=scaled).to(
             torch.uint8
         )
         y = torch.ops.onednn.qconv_pointwise(
-            whole, step, zero, *self._weights, *self._geometry, 1.0, 0, x.dtype, "none", [], ""
+            x_uint8, scale, zero, *self._weights, *self._geometry, 1.0, 0, x.dtype, "none", [], ""
         )
         if self._conv.relu:
             ordered_bits(y).relu_()
@@ -57,5 +58,5 @@ class Int8:
 
 
 def ordered_bits(x: Tensor) -> Tensor:
-    """A view of bfloat16 that compares six times as fast, and rightly unless both are negative."""
+    """View bfloat16 as int16, which compares six times as fast. Two negatives compare wrongly."""
     return x.view(torch.int16) if x.dtype == torch.bfloat16 else x

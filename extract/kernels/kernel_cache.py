@@ -31,14 +31,14 @@ def cached_kernel(function: Callable[..., None]) -> Callable[..., None]:
         files = [*cached_files(), *sorted(source.parent.glob("*.py"))]
         return hashlib.sha256(b"".join(file.read_bytes() for file in files)).digest()
 
-    def is_sound() -> bool:
+    def is_valid() -> bool:
         with suppress(FileNotFoundError):  # as when another process is rebuilding it
             return record.read_bytes() == checksum()
         return False
 
     def run(*arguments: object) -> None:
         if not kernel.signatures:
-            if not is_sound():
+            if not is_valid():
                 for file in cached_files():
                     file.unlink(missing_ok=True)
             kernel.compile(tuple(map(numba.typeof, arguments)))

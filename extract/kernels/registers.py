@@ -1,4 +1,4 @@
-"""Work on small matrices in vector registers, where numba does not keep them unaided.
+"""numba intrinsics that keep small matrices in vector registers, which numba alone does not.
 
 The matrices are float32 with contiguous rows, and no bounds are checked.
 """
@@ -14,7 +14,7 @@ from numba.extending import intrinsic
 _FEATURES = config.CPU_FEATURES
 if _FEATURES is None:
     _FEATURES = binding.get_host_cpu_features().flatten()
-# The sums of ROWS x LANES and their operands fill that processor's registers.
+# ROWS x LANES accumulators and their operands just fill that processor's registers.
 ROWS, LANES = (7, 32) if "+avx512f" in _FEATURES else (6, 16)
 MOST_ROWS = 7
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
@@ -24,7 +24,7 @@ _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 def multiply(_: Any, a: Any, b: Any, into: Any, ahead: Any) -> Any:
     """`into[:, :LANES] = a[: len(into), : len(b)] @ b[:, :LANES]`, for up to MOST_ROWS rows.
 
-    Meanwhile, what lies `ahead` rows further on than `b` is fetched from memory, unless it is None.
+    Unless `ahead` is None, it also prefetches the memory that many rows ahead in `b`.
     """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -37,7 +37,7 @@ def multiply(_: Any, a: Any, b: Any, into: Any, ahead: Any) -> Any:
                     if ahead != types.none:
                         b.prefetch(builder.add(loop.index, arguments[3]))
                     for row, total in enumerate(sums):
-                        factor = _in_each_lane(builder, a.load_number(row, loop.index))
+                        factor = _broadcast(builder, a.load_scalar(row, loop.index))
                         term = builder.fmul(factor, lanes, flags=["contract"])
                         term = builder.fadd(builder.load(total), term, flags=["contract"])
                         builder.store(term, total)
@@ -65,7 +65,7 @@ def greatest(_: Any, rows: Any, floor: Any, into: Any) -> Any:
 
 
 class _Matrix:
-    """Emits the instructions that reach an array's elements."""
+    """Emits the instructions that access an array's elements."""
 
     def __init__(self, context: Any, builder: Any, kind: Any, value: Any) -> None:
         self._builder, self._array = builder, context.make_array(kind)(context, builder, value)
@@ -74,7 +74,7 @@ class _Matrix:
     def load(self, row: Any) -> Any:
         return self._builder.load(self._start(row, _VECTOR), align=4)
 
-    def load_number(self, row: Any, column: Any) -> Any:
+    def load_scalar(self, row: Any, column: Any) -> Any:
         return self._builder.load(self._builder.gep(self._start(row, _VECTOR.element), [column]))
 
     def store(self, row: Any, lanes: Any) -> None:
@@ -94,8 +94,8 @@ class _Matrix:
         return builder.bitcast(builder.gep(data, [offset]), kind.as_pointer())
 
 
-def _in_each_lane(builder: Any, number: Any) -> Any:
-    vector = builder.insert_element(_VECTOR(None), number, cgutils.int32_t(0))
+def _broadcast(builder: Any, scalar: Any) -> Any:
+    vector = builder.insert_element(_VECTOR(None), scalar, cgutils.int32_t(0))
     return builder.shuffle_vector(vector, vector, ir.VectorType(cgutils.int32_t, LANES)(None))
 
 

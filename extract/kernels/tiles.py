@@ -1,7 +1,8 @@
 """Winograd's convolution, compiled, on as many tiles at a time as stay in a core's cache.
 
 It makes one block of LANES output channels at a time. Where channels do not fill their last block,
-that block overlaps the one before.
+that block overlaps the one before. An input tile of `span` x `span` pixels gives an output tile of
+`side` x `side`.
 """
 
 from typing import NamedTuple
@@ -17,18 +18,18 @@ Array = NDArray[np.float32]
 
 
 class Layer(NamedTuple):
-    of_input: Array  # span x span
-    to_output: Array  # side x span
+    input_transform: Array  # span x span
+    output_transform: Array  # side x span
     weights: Array  # blocks x span x span x (taps in time, input channels) x LANES
-    reaches: NDArray[np.intp]  # blocks x 2: the part of those taps and channels that is not zero
+    nonzero_ranges: NDArray[np.intp]  # blocks x 2: start and stop of the nonzero weights
     bias: Array  # blocks x LANES
-    floor: Array  # 1 x LANES
-    padding: tuple[int, ...]  # before time, height and width
+    floor: Array  # 1 x LANES: the lower bound of the outputs, 0 for a ReLU
+    padding: tuple[int, ...]  # the zeros before the first time step, row and column
 
 
 class Scratch(NamedTuple):
-    values: Array  # span x span x tiles x (steps of time, input channels)
-    products: Array  # steps of time x tiles x span x span x LANES
+    values: Array  # span x span x tiles x (time steps, input channels)
+    products: Array  # time steps x tiles x span x span x LANES
     halfway: Array  # span x span x LANES
 
 
@@ -37,12 +38,12 @@ _inlined = numba.njit(forceinline=True)
 
 @cached_kernel
 def convolve(layer: Layer, maps: Array, window: int, into: Array, scratch: Scratch) -> None:
-    """`maps` and `into` are steps of time x height x width x channels.
+    """`maps` and `into` are time steps x height x width x channels.
 
-    A `window` of 2 or 3 is that of a max-pool of stride 2, which raises what `into` holds.
+    A `window` of 2 or 3 max-pools with stride 2. The maximum includes what `into` already holds.
     """
     assert layer.bias.shape[1] == LANES, "numba's cached kernel is stale"
-    side, stride, inputs = len(layer.to_output), min(window, 2), maps.shape[3]
+    side, stride, inputs = len(layer.output_transform), min(window, 2), maps.shape[3]
     height, width = into.shape[1] * stride, into.shape[2] * stride
     columns = -(-width // side)
     tiles, at_once = columns * -(-height // side), scratch.values.shape[2]
@@ -52,26 +53,30 @@ def convolve(layer: Layer, maps: Array, window: int, into: Array, scratch: Scrat
             row, column = divmod(first + tile, columns)
             top, left = row * side - layer.padding[1], column * side - layer.padding[2]
             values = scratch.values[:, :, tile, step * inputs :]
-            _to_points(layer.of_input, maps[step], top, left, scratch.halfway, values)
+            _transform_input(layer.input_transform, maps[step], top, left, scratch.halfway, values)
         for block in range(len(layer.weights)):
-            _at_points(layer, block, len(maps), inputs, scratch.values, scratch.products[:, :count])
+            _multiply_transformed(
+                layer, block, len(maps), inputs, scratch.values, scratch.products[:, :count]
+            )
             channel = min(block * LANES, into.shape[3] - LANES)
             for step, tile in np.ndindex(len(into), count):
                 row, column = divmod(first + tile, columns)
                 top, left, square = row * side, column * side, scratch.products[step, tile]
-                _from_points(layer.to_output, layer.bias[block], scratch.halfway, square)
+                _transform_output(
+                    layer.output_transform, layer.bias[block], scratch.halfway, square
+                )
                 inside = square[: min(side, height - top), : min(side, width - left)]
                 if window == 1:
-                    _place(inside, layer.floor, into[step, top:, left:, channel:])
+                    _write(inside, layer.floor, into[step, top:, left:, channel:])
                 else:
                     _pool(inside, top, left, window, into[step, :, :, channel:])
 
 
 @_inlined
-def _to_points(
+def _transform_input(
     matrix: Array, image: Array, top: int, left: int, halfway: Array, values: Array
 ) -> None:
-    """Of the tile that starts at `top` and `left`. Outside the image are zeros."""
+    """Transform the tile at `top` and `left` into `values`. Pixels outside the image are zero."""
     span, channels = len(matrix), image.shape[2]
     above, before = max(0, -top), max(0, -left)
     inside = image[top + above : max(0, top + span), left + before : max(0, left + span)]
@@ -85,11 +90,11 @@ def _to_points(
 
 
 @_inlined
-def _at_points(
+def _multiply_transformed(
     layer: Layer, block: int, steps: int, inputs: int, values: Array, products: Array
 ) -> None:
-    """Each point's convolution over time, without the taps that see only zeros."""
-    weights, (first, last) = layer.weights[block], layer.reaches[block]
+    """Convolve over time at each point of the transformed tiles, skipping products with zeros."""
+    weights, (first, last) = layer.weights[block], layer.nonzero_ranges[block]
     for i, j, step in np.ndindex(len(values), len(values), len(products)):
         shift = (step - layer.padding[0]) * inputs
         start, stop = max(first, -shift), min(last, max(0, steps * inputs - shift))
@@ -100,10 +105,10 @@ def _at_points(
 
 
 @_inlined
-def _from_points(matrix: Array, bias: Array, halfway: Array, square: Array) -> None:
-    """In place: the outputs end in the square's first rows and columns."""
+def _transform_output(matrix: Array, bias: Array, halfway: Array, square: Array) -> None:
+    """Transform a tile back in place. The outputs end up in the top left of `square`."""
     side, span = matrix.shape
-    # The first point is 1, which reaches every output unscaled, so it carries the bias.
+    # The first point is 1, so its value is added to every output unscaled and can carry the bias.
     for lane in range(LANES):
         square[0, 0, lane] += bias[lane]
     for j in range(span):
@@ -113,7 +118,7 @@ def _from_points(matrix: Array, bias: Array, halfway: Array, square: Array) -> N
 
 
 @_inlined
-def _place(outputs: Array, floor: Array, into: Array) -> None:
+def _write(outputs: Array, floor: Array, into: Array) -> None:
     for i, j in np.ndindex(outputs.shape[:2]):
         greatest(outputs[i, j : j + 1], floor, into[i, j:])
 

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from extract.kernels.convolution import FusedConv
 
-# Small and reciprocal, which keeps the rounding error near 1e-6. The last is always infinity.
+# Small values and their reciprocals keep the rounding error near 1e-6. Infinity is always added.
 POINTS = (1, -1, 0, 2, -1 / 2, 1 / 2)
 # Below these, the transforms or the larger weights cost as much as is saved.
 LEAST_CHANNELS = 32
@@ -36,7 +36,7 @@ class Winograd:
         )
 
     def __init__(self, conv: FusedConv, x: Tensor) -> None:
-        # numba takes 0.3 s to start, which a GPU and `--fast` are spared.
+        # Imported here because numba takes 0.3 s to load, and a GPU and `--fast` do not need it.
         from extract.kernels import tiles
         from extract.kernels.registers import LANES, ROWS
 
@@ -47,23 +47,23 @@ class Winograd:
         span = side + conv.weight.shape[-1] - 1
         starts = torch.arange(0, len(conv.weight), LANES).clamp_max(len(conv.weight) - LANES)
         blocks = starts[:, None] + torch.arange(LANES)
-        weights, reaches = _at_points(conv.weight, blocks, span)
+        weights, nonzero_ranges = _transform_weights(conv.weight, blocks, span)
         self._layer = tiles.Layer(
-            of_input=np.linalg.inv(_evaluation(span, span)).T.astype(np.float32, order="C"),
-            to_output=_evaluation(side, span).T.astype(np.float32, order="C"),
+            input_transform=np.linalg.inv(_evaluation(span, span)).T.astype(np.float32, order="C"),
+            output_transform=_evaluation(side, span).T.astype(np.float32, order="C"),
             weights=weights,
-            reaches=reaches,
+            nonzero_ranges=nonzero_ranges,
             bias=conv.bias[blocks].numpy(),
             floor=np.full((1, LANES), 0 if conv.relu else -math.inf, np.float32),
             padding=(0, *conv.padding)[-3:],
         )
 
-        # Few tiles at a time stay in the cache, but each lot of them reads all the weights.
+        # A small group of tiles stays in the cache, but every group has to read all the weights.
         length, room = x.shape[1:-2].numel(), max(CACHED_ELEMENTS, weights.size // 8)
         at_once = ROWS * math.ceil(room / (ROWS * span**2 * length))
         at_once = min(at_once, math.prod(math.ceil(size / side) for size in self.shape[-3:-1]))
         self._scratch_shapes = (
-            (span, span, at_once, length + 16),  # or rows a power of two apart evict each other
+            (span, span, at_once, length + 16),  # padded, as power-of-two strides thrash caches
             (math.prod(self.shape[:-3]), at_once, span, span, LANES),
             (span, span, LANES),
         )
@@ -86,15 +86,18 @@ class Winograd:
         return y.movedim(-1, 1)
 
 
-def _at_points(
+def _transform_weights(
     weight: Tensor, blocks: Tensor, span: int
 ) -> tuple[NDArray[np.float32], NDArray[np.intp]]:
-    """The `weights` and `reaches` of a `tiles.Layer`. `blocks` has each block's output channels."""
+    """Return the `weights` and `nonzero_ranges` of a `tiles.Layer`.
+
+    `blocks` holds the indices of each block's output channels.
+    """
     (outputs, inputs), taps = weight.shape[:2], weight.shape[-1]
     kernels = weight.movedim(1, -1).reshape(outputs, -1, taps**2, inputs)[blocks]
     kernels = kernels.permute(0, 3, 2, 4, 1).flatten(2, 3)  # block, tap, (time, input), lane
-    of_kernel = torch.from_numpy(np.kron(*[_evaluation(taps, span)] * 2)).float()
-    values = (of_kernel @ kernels.flatten(2)).view(len(blocks), span, span, *kernels.shape[2:])
+    transform = torch.from_numpy(np.kron(*[_evaluation(taps, span)] * 2)).float()
+    values = (transform @ kernels.flatten(2)).view(len(blocks), span, span, *kernels.shape[2:])
     used = np.asarray(kernels.numpy().any(axis=(1, 3)))
     first, end = used.argmax(axis=1), used.shape[1] - used[:, ::-1].argmax(axis=1)
     return values.numpy(), np.stack([first, end], axis=1)

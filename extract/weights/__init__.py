@@ -1,1 +1,1 @@
-"""Finding and reading pretrained weights. They are never random and never a silent substitute."""
+"""Finding and reading pretrained weights. Missing ones are an error, never silently replaced."""

@@ -9,9 +9,9 @@ from stores.files import sha256_of
 
 
 def link_by_hash(path: Path, sha256: str) -> None:
-    """Leave a link named by the hash, by which `find_by_hash` finds a user's weights again."""
+    """Put a symlink named by the hash in the cache, so that `find_by_hash` can find the file."""
     link = cache_folder() / f"{sha256}{path.suffix}"
-    with suppress(OSError):  # a read-only home only costs the convenience
+    with suppress(OSError):  # the link is optional, and the cache may be read-only
         if link.resolve() != path.resolve():
             link.parent.mkdir(parents=True, exist_ok=True)
             link.unlink(missing_ok=True)
@@ -19,7 +19,10 @@ def link_by_hash(path: Path, sha256: str) -> None:
 
 
 def find_by_hash(sha256: str, given: Path | None) -> Path | None:
-    """The file with this hash, in a given folder or among those used before; else `given`."""
+    """Find the file with this hash in the folder `given`, or in the cache if that is None.
+
+    Returns `given` itself if it is not a folder, or if nothing matches.
+    """
     if given is not None and not given.is_dir():
         return given
     candidates = sorted(given.iterdir()) if given else cache_folder().glob(f"{sha256}*")

@@ -40,22 +40,22 @@ def read_weights(path: Path) -> dict[str, Any]:
 
 
 def assign_weights(network: nn.Module, weights: Mapping[str, Any], path: Path, name: str) -> None:
-    """Give `network` every tensor that it has a place for. It may be on the meta device."""
+    """Load every tensor of `network`, which may be on the meta device, or raise WeightsError."""
     own = {}
-    for key, place in network.state_dict().items():
+    for key, expected in network.state_dict().items():
         if key.endswith("num_batches_tracked"):
             own[key] = torch.tensor(0)
-        elif getattr(weights.get(key), "shape", None) == place.shape:
+        elif getattr(weights.get(key), "shape", None) == expected.shape:
             own[key] = weights[key].float()
         else:
-            shape = "x".join(map(str, place.shape))
+            shape = "x".join(map(str, expected.shape))
             raise WeightsError(f"{path}: not weights for {name}: it has no '{key}' of {shape}")
     network.load_state_dict(own, assign=True)
     network.eval()
 
 
 class NoRandomWeights(TorchFunctionMode):
-    """Layers made within it wait for a checkpoint. Drawing VGG16's weights takes a second."""
+    """Skips random initialisation, which takes a second for VGG16, and tracks what is loaded."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -19,7 +19,7 @@ log = logging.getLogger("longact")
 
 @dataclass(frozen=True)
 class Download:
-    """A file at a pinned address, kept in torch's cache.
+    """A file at a pinned URL, kept in torch's cache.
 
     It is checked by whichever hash is known, or else by reading it.
     """
@@ -33,7 +33,7 @@ class Download:
         if given is not None:
             return _named_by_user(given, name)
         cached = cache_folder() / name
-        if cached.exists() and self._is_whole(cached):
+        if cached.exists() and self._is_intact(cached):
             return cached
         cached.parent.mkdir(parents=True, exist_ok=True)
         log.info("Downloading %s", self.url)
@@ -44,11 +44,11 @@ class Download:
                 torch.hub.download_url_to_file(self.url, str(fetched))
             except (OSError, HTTPException) as error:
                 raise _unavailable(self.url, error) from error
-            if not self._is_whole(fetched):
+            if not self._is_intact(fetched):
                 raise _unavailable(self.url, ValueError("it arrived cut short or altered"))
             return fetched.replace(cached)
 
-    def _is_whole(self, path: Path) -> bool:
+    def _is_intact(self, path: Path) -> bool:
         if self.git_blob:
             content = path.read_bytes()
             return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest() == self.git_blob
@@ -73,14 +73,14 @@ class HubFile:
             return _named_by_user(given, self.name)
         from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-        # The cached copy comes first: a newer upload would no longer match the user's stores.
+        # Prefer the cached copy: a newer upload would no longer match the user's stores.
         if isinstance(cached := try_to_load_from_cache(self.repository, self.name), str):
             return Path(cached)
         url = f"https://huggingface.co/{self.repository}/resolve/main/{self.name}"
         log.info("Downloading %s", url)
         try:
             return Path(hf_hub_download(self.repository, self.name))
-        except Exception as error:  # those of the hub's HTTP client, which differs by release
+        except Exception as error:  # the hub's HTTP client, and so its errors, vary by release
             raise _unavailable(url, error) from error
 
 
