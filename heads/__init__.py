@@ -1,1 +1,1 @@
-"""Stage two: features in, predictions out."""
+"""Stage two: training and evaluating heads, the networks that classify stored features."""

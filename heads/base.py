@@ -1,4 +1,4 @@
-"""What a head is: a module that owns its loss and its default recipe."""
+"""The base class of heads. A head defines its network, its loss and its default settings."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
@@ -27,7 +27,7 @@ class Head(nn.Module):
     Settings: ClassVar[type[Recipe]] = Recipe
     presets: ClassVar[Mapping[str, Mapping[str, object]]] = {}
     summary: ClassVar[str] = ""
-    # The most clips that an automatic batch size may come to.
+    # The upper limit of the batch size when it is chosen automatically.
     largest_batch = 32
 
     def __init__(self, settings: Any, task: Task, row_shape: Sequence[int]) -> None:
@@ -36,14 +36,14 @@ class Head(nn.Module):
         self.segments: int = min(settings.segments, row_shape[0])
 
     def reduce(self, features: Tensor) -> Tensor:
-        """Fixed work on one clip's stored features. Its result is what is kept in memory."""
+        """Shrink one clip's stored features, without learning. The result is cached in memory."""
         return features
 
     def prepare(self, entries: Sequence[Entry], sample: Callable[[], Tensor]) -> None:
         """Look at the training set before the first step. `sample()` gives some of its clips."""
 
     def embed(self, features: Tensor) -> Tensor:
-        """Learned work on each segment alone. Evaluation does it once for all its draws."""
+        """Apply the layers that see each segment alone. Evaluation's draws share the result."""
         return features
 
     def classify(self, embedded: Tensor) -> Tensors:
@@ -63,7 +63,7 @@ class Head(nn.Module):
         return [{"params": list(self.parameters())}]
 
     def observe(self) -> tuple[dict[str, float], Tensor | None]:
-        """After each epoch: figures for the history, and a tensor whose course is worth keeping."""
+        """Called after each epoch. Returns values for the history, and a tensor to snapshot."""
         return {}, None
 
 

@@ -1,4 +1,4 @@
-"""Which code a run is trained by, so that results of different code are never taken as alike."""
+"""A version of the code that trains a run, so that runs of different code can be told apart."""
 
 import hashlib
 import inspect

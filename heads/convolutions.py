@@ -68,7 +68,7 @@ def pointwise(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 def matrix_products(a: Tensor, b: Tensor) -> Tensor:
-    """`a @ b` for equal stacks of matrices, without gradients, and likewise in oneDNN."""
+    """`a @ b` for equal stacks of matrices, without gradients. On a CPU it runs in oneDNN."""
     if not (a.is_cpu and a.dtype == torch.float32 and _onednn_multiplies()):
         return a @ b
     pairs = zip(a.flatten(end_dim=-3), b.flatten(end_dim=-3), strict=True)
@@ -81,7 +81,7 @@ def _onednn_product(a: Tensor, b: Tensor) -> Tensor:
 
 @cache
 def _onednn_multiplies() -> bool:
-    """The operator is private to torch, so any release may change it."""
+    """Whether oneDNN's matrix product works. It is private to torch, and so may change."""
     if not torch.backends.mkldnn.is_available():
         return False
     try:
@@ -101,7 +101,7 @@ def depthwise(x: Tensor, kernel: Tensor, axis: int, dilation: int = 1) -> Tensor
 
 
 def _in_blocks(kernel: Tensor) -> Tensor:
-    """As diagonal blocks, which tensor cores run far faster than cuDNN's depthwise kernels."""
+    """The kernel as diagonal blocks, which tensor cores run far faster than a depthwise one."""
     width = max(w for w in range(1, WIDEST_BLOCK + 1) if len(kernel) % w == 0)
     diagonals = torch.eye(width, device=kernel.device).repeat(len(kernel) // width, 1)
     return diagonals[:, :, None] * kernel[:, None]
@@ -115,7 +115,7 @@ def _along_height(x: Tensor, weight: Tensor, dilation: int) -> Tensor:
 
 
 class _CpuDepthwise(torch.autograd.Function):
-    """oneDNN's gradient of a depthwise kernel takes 40 times as long as the convolution."""
+    """Computes the kernel's gradient itself, as oneDNN's takes 40 times as long as the forward."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, kernel: Tensor, dilation: int) -> Tensor:
@@ -129,13 +129,13 @@ class _CpuDepthwise(torch.autograd.Function):
         y_grad = y_grad.contiguous()
         height, taps = x.shape[1], kernel.shape[1]
         kernel_grad = kernel.new_zeros(taps, len(kernel))
-        at_once = max(1, CACHED_ELEMENTS // x[0].numel())
-        for xs, grads in zip(x.split(at_once), y_grad.split(at_once), strict=True):
+        chunk_size = max(1, CACHED_ELEMENTS // x[0].numel())
+        for xs, grads in zip(x.split(chunk_size), y_grad.split(chunk_size), strict=True):
             for tap in range(taps):
                 shift = (tap - taps // 2) * ctx.dilation
                 if (overlap := height - abs(shift)) > 0:
-                    seen = xs.narrow(1, max(shift, 0), overlap)
-                    kernel_grad[tap] += (seen * grads.narrow(1, max(-shift, 0), overlap)).sum(
+                    shifted = xs.narrow(1, max(shift, 0), overlap)
+                    kernel_grad[tap] += (shifted * grads.narrow(1, max(-shift, 0), overlap)).sum(
                         (0, 1, 2)
                     )
         return _along_height(y_grad, kernel.flip(1)[:, None], ctx.dilation), kernel_grad.T, None

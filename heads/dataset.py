@@ -14,11 +14,11 @@ Example = tuple[Tensor, Tensor | dict[str, Tensor]]
 
 
 class FeatureDataset(Dataset[Example]):
-    """Pairs of features and target, with the same splits and class numbers as `train` uses.
+    """Pairs of features and target, with the same splits and class indices as `train` uses.
 
     The features are float32, as segments x height x width x channels. The target is a class
-    number, or a multi-hot vector for multi-label data. For verbs and nouns it is a dict with the
-    numbers of "verb", "noun" and "action". A clip without a label has the number -1.
+    index, or a multi-hot vector for multi-label data. For verbs and nouns it is a dict with the
+    indices of "verb", "noun" and "action". A clip without a label has the index -1.
 
     Args:
         source: A manifest, or a folder with a sub-folder of videos for each class.

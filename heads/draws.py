@@ -1,4 +1,7 @@
-"""Which of a clip's S stored positions a head sees: one from each of T equal groups."""
+"""Sampling the segments that a head sees.
+
+A draw cuts a clip's `stored` segments into `wanted` equal groups, and takes one index from each.
+"""
 
 import zlib
 
@@ -18,14 +21,14 @@ def training_draw(
 def evaluation_draws(
     stored: int, wanted: int, draws: int, order: Order, clip_id: str
 ) -> NDArray[np.int64]:
-    """Draws x wanted. The positions are the same for every clip; a shuffle is the clip's own."""
+    """Segment indices, as draws x wanted. Only the shuffle of a random order differs by clip."""
     edges = _group_edges(stored, wanted)
     if draws == 1 or stored == wanted:
-        positions = ((edges[:-1] + edges[1:]) // 2)[None]
+        indices = ((edges[:-1] + edges[1:]) // 2)[None]
     else:
         # RandomState's stream is frozen, so a run's scores survive an upgrade of NumPy.
-        positions = np.random.RandomState(0).randint(edges[:-1], edges[1:], (draws, wanted))
-    return _ordered(positions, order, np.random.RandomState(zlib.crc32(clip_id.encode())))
+        indices = np.random.RandomState(0).randint(edges[:-1], edges[1:], (draws, wanted))
+    return _ordered(indices, order, np.random.RandomState(zlib.crc32(clip_id.encode())))
 
 
 def _group_edges(stored: int, wanted: int) -> NDArray[np.int64]:
@@ -33,8 +36,8 @@ def _group_edges(stored: int, wanted: int) -> NDArray[np.int64]:
 
 
 def _ordered(
-    positions: NDArray[np.int64], order: Order, rng: np.random.Generator | np.random.RandomState
+    indices: NDArray[np.int64], order: Order, rng: np.random.Generator | np.random.RandomState
 ) -> NDArray[np.int64]:
     if order == "random":
-        return positions[..., rng.permutation(positions.shape[-1])]
-    return positions[..., ::-1].copy() if order == "reversed" else positions
+        return indices[..., rng.permutation(indices.shape[-1])]
+    return indices[..., ::-1].copy() if order == "reversed" else indices

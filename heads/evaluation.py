@@ -68,7 +68,7 @@ def evaluate(
 
     Args:
         run: The folder of a finished run.
-        split: "train", "val", "test" or "all". A manifest without splits is scored whole.
+        split: "train", "val", "test" or "all". Without splits, every clip is scored.
         order: "natural", "reversed" or "random": the order in which the head sees the segments.
         manifest: A manifest or folder of new footage, instead of the run's own clips.
         store: The store of the features, instead of the run's own.
@@ -94,21 +94,21 @@ def assess(
     device: str = "auto",
     skip_missing: bool = False,
 ) -> Evaluation:
-    """As `evaluate`, without saving anything."""
+    """Score a run as `evaluate` does, without saving anything."""
     if order not in get_args(Order):
         raise SettingsError(f"no order is named '{order}'; choose from: natural, reversed, random")
-    table = run.manifest if manifest is None else read_manifest(manifest)
-    if not any(entry.split for entry in table.entries):
+    clip_list = run.manifest if manifest is None else read_manifest(manifest)
+    if not any(entry.split for entry in clip_list.entries):
         split = "all"
-    entries = table.entries if split == "all" else table.split(split)
+    entries = clip_list.entries if split == "all" else clip_list.split(split)
     if not entries:
-        raise TableError(f"{table.source}: has no clips in '{split}'; choose another --split")
+        raise TableError(f"{clip_list.source}: has no clips in '{split}'; choose another --split")
     if manifest is None:
         features, skipped_in_training = own_features(run, run.open_store(store), entries)
         skip_missing |= features.lacking.keys() <= skipped_in_training
     else:
-        run.task.require_known(table, entries)
-        features = select(run.open_store(store), [e.clip for e in entries], table.source.parent)
+        run.task.require_known(clip_list, entries)
+        features = select(run.open_store(store), [e.clip for e in entries], clip_list.source.parent)
     asked_for = len(entries)
     entries = available(features, entries, skip_missing)
 
@@ -116,7 +116,7 @@ def assess(
     ids = [entry.clip.id for entry in entries]
     feed = Feed(features, run.input_length, head.reduce, memory_gb=0)
     scores = score(head, ids, feed.stream(ids, BATCH_CLIPS), order)
-    rows = [row for row, entry in enumerate(entries) if table.is_labelled(entry)]
+    rows = [row for row, entry in enumerate(entries) if clip_list.is_labelled(entry)]
     metrics: Metrics = {"split": split, "order": order, "clips": 0}
     if rows:
         labelled = {output: values[rows] for output, values in scores.items()}
@@ -126,14 +126,14 @@ def assess(
     if len(entries) < asked_for:
         metrics["skipped_clips"] = asked_for - len(entries)
     if manifest is not None and (seen := used_in_training(run, features, entries)):
-        log.warning("%d of these clips were used in training, which flatters the score", seen)
+        log.warning("%d of these clips were used in training, which inflates the score", seen)
         metrics["clips_used_in_training"] = seen
-    prefix = "" if manifest is None else f"{table.source.resolve().stem}-"
+    prefix = "" if manifest is None else f"{clip_list.source.resolve().stem}-"
     return Evaluation(run.task, entries, scores, metrics, prefix + _folder_name(split, order))
 
 
 def saved_evaluation(run: Run, split: str, order: Order) -> Evaluation | None:
-    """What `evaluate` has saved inside the run for one of its own splits, if it has."""
+    """The evaluation of one of the run's own splits that is saved in the run, or None."""
     folder = run.folder / EVALUATIONS / _folder_name(split, order)
     if not (folder / METRICS).exists():
         return None
@@ -152,7 +152,7 @@ def _folder_name(split: str, order: Order) -> str:
 
 
 def _require_free(folder: Path) -> None:
-    """Only an earlier evaluation may be replaced."""
+    """Refuse to overwrite anything but an earlier evaluation."""
     if (folder / RECORD).exists():
         raise SettingsError(f"{folder}: a run's own {METRICS} is there; choose another folder")
     require_ours(folder / METRICS, "an evaluation", rb'\{\s*"split": "\w+",\s*"order"')

@@ -1,4 +1,4 @@
-"""The one way from a clip's features to a head's input, in training, evaluation and prediction."""
+"""Turns a clip's features into a head's input, alike in training, evaluation and prediction."""
 
 import threading
 from collections import deque
@@ -16,7 +16,7 @@ MEMORY_GB = 4.0
 
 
 class FeatureSource(Protocol):
-    """What stage two reads: a store, a selection from one, or freshly embedded clips."""
+    """Where a head's features come from: a store, a selection from one, or new videos."""
 
     def features(self, clip_id: str) -> NDArray[np.float16]:
         """Segments x height x width x channels. A segment that was lost to damage is NaN."""
@@ -35,15 +35,15 @@ def read_input(
 ) -> ClipInput:
     """Take `length` evenly spread segments of those that have features, and then `reduce` them."""
     features, times = source.features(clip_id), source.times(clip_id)
-    sound = np.flatnonzero(~np.isnan(features[:, 0, 0, 0]))
-    if not len(features) == len(sound) == length:
-        chosen = sound[torch.linspace(0, len(sound) - 1, length).round().long().numpy()]
+    valid = np.flatnonzero(~np.isnan(features[:, 0, 0, 0]))
+    if not len(features) == len(valid) == length:
+        chosen = valid[torch.linspace(0, len(valid) - 1, length).round().long().numpy()]
         features, times = features[chosen], times[chosen]
     return ClipInput(reduce(torch.from_numpy(features)), torch.from_numpy(times))
 
 
 class Feed:
-    """Reads clips ahead of their use, and keeps as many as fit in `memory_gb`."""
+    """Prefetches clips in threads, and caches as many as fit in `memory_gb`."""
 
     def __init__(
         self,
@@ -61,13 +61,13 @@ class Feed:
         """Each clip's input, in order, with up to `ahead` more being read."""
         # Threads suffice: reading, checking and decompressing all release the GIL.
         with ThreadPoolExecutor(min(ahead, joblib.cpu_count())) as pool:
-            coming: deque[ClipInput | Future[ClipInput]] = deque()
+            pending: deque[ClipInput | Future[ClipInput]] = deque()
             for clip_id in clip_ids:
-                coming.append(self._cached.get(clip_id) or pool.submit(self._read, clip_id))
-                if len(coming) > ahead:
-                    yield _ready(coming.popleft())
-            while coming:
-                yield _ready(coming.popleft())
+                pending.append(self._cached.get(clip_id) or pool.submit(self._read, clip_id))
+                if len(pending) > ahead:
+                    yield _ready(pending.popleft())
+            while pending:
+                yield _ready(pending.popleft())
 
     def _read(self, clip_id: str) -> ClipInput:
         clip = read_input(self._source, clip_id, self._length, self._reduce)

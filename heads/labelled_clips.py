@@ -35,14 +35,14 @@ class LabelledClips:
         return len(self.manifest.entries) - len(self.usable.entries)
 
     def input_shape(self, segments_read: int) -> tuple[int, ...]:
-        """Segments, height, width and channels of each clip, for a head that reads so many."""
+        """Each clip's segments, height, width and channels, if a head reads `segments_read`."""
         stored, *map_shape = self.features.store.row_shape
         if self.features.store.spec.varies_in_length:
             return max(RESAMPLED_SEGMENTS, segments_read), *map_shape
         return stored, *map_shape
 
     def class_counts(self) -> str:
-        """A table in which a mistyped class, or folders that are not classes, stand out."""
+        """A table of clips by class and split, in which a mistyped class is easy to spot."""
         counts = Counter((named, e.split) for e in self.usable.entries for named in e.classes)
         rows = [
             (
@@ -71,7 +71,7 @@ def load_labelled_clips(
 
 
 def match_features(source: PathName | Manifest, store: Where) -> tuple[Manifest, Selection]:
-    """The manifest, checked for mistyped classes and leaking copies; and its clips' features."""
+    """Check the manifest for mistyped classes and leaks between splits, and find its features."""
     manifest = source if isinstance(source, Manifest) else read_manifest(source)
     check_rare_classes(manifest)
     clips = [entry.clip for entry in manifest.entries]

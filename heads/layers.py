@@ -12,7 +12,7 @@ from stores.errors import SettingsError
 class Standardiser(nn.Module):
     """Centres and scales each channel by the training set's statistics, once it is fitted."""
 
-    # A share of the mean variance, added so that a rarely active channel is not blown up.
+    # A fraction of the mean variance, added so that a rarely active channel is not blown up.
     VARIANCE_FLOOR = 0.1
 
     def __init__(self, channels: int) -> None:

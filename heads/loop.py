@@ -1,4 +1,4 @@
-"""The one training loop. Each epoch has its own seed, so a resumed run equals an unbroken one."""
+"""The training loop. Each epoch has its own seed, so a resumed run equals an unbroken one."""
 
 import json
 import logging
@@ -27,9 +27,9 @@ from stores.progress import progress_bar
 MIN_EPOCHS = 25
 MIN_STEPS = 150
 WARM_UP_SHARE = 0.05
-SNAPSHOT_EPOCHS = 10  # at the start and at the end
+SNAPSHOT_EPOCHS = 10  # snapshots are kept for this many epochs at the start and at the end
 SAMPLE_BYTES = 128 << 20
-# Saving may take this share of the time at most.
+# Saving checkpoints may take at most this fraction of the training time.
 CHECKPOINT_SHARE = 0.05
 
 log = logging.getLogger("longact")
@@ -37,7 +37,7 @@ log = logging.getLogger("longact")
 
 @dataclass
 class Progress:
-    """What training has come to so far."""
+    """The history and the best epoch so far. Checkpoints include it."""
 
     history: list[dict[str, float]] = field(default_factory=list)
     best_rank: tuple[float, float] = (-math.inf, -math.inf)
@@ -47,7 +47,7 @@ class Progress:
 
 
 class Trainer:
-    """Never given the test clips, so it cannot choose by them."""
+    """Trains a head. It never gets the test clips, so they cannot influence the chosen epoch."""
 
     def __init__(
         self, head: Head, feed: Feed, train: Sequence[Entry], val: Sequence[Entry], seed: int
@@ -111,7 +111,7 @@ class Trainer:
         return min(1.0, done / WARM_UP_SHARE) * (1 + math.cos(math.pi * done)) / 2
 
     def _validate(self, epoch: int, progress: Progress) -> dict[str, float]:
-        """Keep the weights if they are the best so far, or the latest with nothing to judge by."""
+        """Keep the weights if they are the best so far. With no validation clips, keep the last."""
         head, metrics, row, rank = self._head, {}, {}, (0.0, float(epoch))
         if self._val:
             ids = [entry.clip.id for entry in self._val]
@@ -131,10 +131,10 @@ class Trainer:
 
     @torch.no_grad()
     def _observe(self, epoch: int, progress: Progress) -> dict[str, float]:
-        figures, snapshot = self._head.eval().observe()
+        values, snapshot = self._head.eval().observe()
         if snapshot is not None and not SNAPSHOT_EPOCHS <= epoch < self.epochs - SNAPSHOT_EPOCHS:
             progress.snapshots[str(epoch + 1)] = snapshot.to("cpu", torch.float16).contiguous()
-        return figures
+        return values
 
     def _sample(self) -> Tensor:
         order = np.random.default_rng(self._seed).permutation(len(self._train))

@@ -10,29 +10,29 @@ from torch import nn
 
 from stores.errors import SettingsError
 
-# The weights, their gradients, Adam's two moments, the best epoch's weights and their successor,
-# and room for a step's other tensors.
+# The weights, their gradients, Adam's two moments, the best epoch's weights (twice while they are
+# replaced), and room for a step's other tensors.
 COPIES_IN_TRAINING = 8
 
 
 def require_room_for(make_head: Callable[[], nn.Module], device: str) -> None:
-    """Make the head without any storage, and count its parameters."""
-    room = free_memory()
+    """Refuse a head that is too large to train. It is measured on the meta device."""
+    free = free_memory()
     if device != "cpu":
-        room = min(room, torch.cuda.get_device_properties(device).total_memory)
+        free = min(free, torch.cuda.get_device_properties(device).total_memory)
     needed = 0
 
     def count(module: nn.Module, name: str, parameter: nn.Parameter | None) -> None:
         nonlocal needed
         if parameter is not None and not nn.parameter.is_lazy(parameter):
             needed += COPIES_IN_TRAINING * parameter.nbytes
-        if needed > room:
+        if needed > free:
             raise SettingsError(
                 f"training this head needs over {needed / 1e9:.0f} GB of memory, "
-                f"and {room / 1e9:.0f} GB are free; lower its sizes"
+                f"and {free / 1e9:.0f} GB are free; lower its sizes"
             )
 
-    # A head that computes with its weights while it is made cannot be counted to the end.
+    # A head that reads its weights in `__init__` fails on the meta device, which ends the count.
     with (
         nn.modules.module.register_module_parameter_registration_hook(count),
         torch.device("meta"),
@@ -42,7 +42,7 @@ def require_room_for(make_head: Callable[[], nn.Module], device: str) -> None:
 
 
 def free_memory() -> int:
-    """In bytes, and at most what a container or a batch job is allowed."""
+    """The available memory in bytes, capped by the limit of a container or batch job."""
     limits = [psutil.virtual_memory().available]
     with suppress(OSError):
         own = Path(Path("/proc/self/cgroup").read_text().rpartition("::")[2].strip())
@@ -57,7 +57,7 @@ def explaining_no_memory(what: str, advice: str) -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
-        # Only a GPU has an error of its own for this.
+        # On a CPU, torch raises a plain RuntimeError when memory runs out.
         if isinstance(error, torch.OutOfMemoryError) or "can't allocate memory" in str(error):
             raise SettingsError(f"there is not enough memory for {what}; {advice}") from error
         raise

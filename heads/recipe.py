@@ -1,4 +1,4 @@
-"""Training settings, and how text such as `epochs=20` becomes one."""
+"""Training settings, and their parsing from text such as `epochs=20`."""
 
 import math
 import types
@@ -36,11 +36,11 @@ def parsed(default: Callable[[], Any], parse: Callable[[str], Any]) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """What every head is trained with. A head's settings extend it, and change its defaults."""
+    """The training settings of every head. A head's `Settings` adds fields and changes defaults."""
 
-    segments: int = number(64, 1)  # at most the store's
-    draws: int = number(1, 1, 1000)  # averaged in evaluation
-    order: Order = "natural"  # of time in training and validation
+    segments: int = number(64, 1)  # how many the head sees of a clip; at most those stored
+    draws: int = number(1, 1, 1000)  # samples of segments whose scores evaluation averages
+    order: Order = "natural"  # of the segments in training and validation
     epochs: int | None = number(None, 1)  # None: enough for MIN_EPOCHS and MIN_STEPS
     batch_size: int | None = number(None, 2)  # None: grows with the training set
     optimizer: Literal["adamw", "adam", "sgd"] = "adamw"

@@ -31,7 +31,7 @@ class Run:
         folder: The folder that `train` wrote.
 
     Attributes:
-        record: All that decided the result, such as the head, seed and settings.
+        record: Everything that determined the result, such as the head, seed and settings.
         spec: How the features that it was trained on were made.
         task: The kind of label, and the classes.
     """
@@ -46,7 +46,7 @@ class Run:
 
     @property
     def input_length(self) -> int:
-        """How many segments of each clip the head chooses from."""
+        """How many segments of each clip are read. The head sees a sample of them."""
         return self.record.row_shape[0]
 
     @cached_property
@@ -80,7 +80,7 @@ class Run:
 
     @property
     def snapshots(self) -> dict[int, Tensor]:
-        """What `Head.observe` gave in the first and last epochs."""
+        """The tensors that `Head.observe` returned in the first and last epochs, by epoch."""
         path = self.folder / files.SNAPSHOTS
         return {int(epoch): t for epoch, t in load_file(path).items()} if path.exists() else {}
 
@@ -110,8 +110,8 @@ class Run:
 
     def load_head(self, device: str = "cpu") -> Head:
         """The trained head on `device`, in evaluation mode."""
-        kind, settings = self.record.read_head(self.folder)
-        head = kind(settings, self.task, self.record.row_shape)
+        head_class, settings = self.record.read_head(self.folder)
+        head = head_class(settings, self.task, self.record.row_shape)
         weights = self.folder / files.WEIGHTS
         try:
             head.load_state_dict(load_file(weights))

@@ -1,4 +1,4 @@
-"""The tie between a run and the very features that it was trained and tested on."""
+"""Finding, in a store, the exact features that a run was trained and tested on."""
 
 import hashlib
 import json
@@ -25,7 +25,7 @@ CHANGED_ADVICE = "train it again, or score the new clips with --manifest"
 
 
 def data_hash(entries: Sequence[Entry], prints: Mapping[str, str], classes: ClassList) -> str:
-    """Of the entries that have a fingerprint in `prints`, with their labels and splits."""
+    """Hash the fingerprints, labels and splits of the entries whose ids are in `prints`."""
     clips = [
         (entry.clip.id, prints[entry.clip.id], entry.classes, entry.split, entry.subset)
         for entry in entries
@@ -35,7 +35,7 @@ def data_hash(entries: Sequence[Entry], prints: Mapping[str, str], classes: Clas
 
 
 def oldest_fingerprints(selection: Selection, entries: Sequence[Entry]) -> dict[str, str]:
-    """They stay the same when a store is upgraded, so that a run is still the same run."""
+    """Each clip's first fingerprint. A store's upgrade keeps it, so a run's hash is stable."""
     return {
         entry.clip.id: split_fingerprint(stored.identities[0].fingerprint)[0] + entry.clip.extent
         for entry in entries
@@ -46,9 +46,9 @@ def oldest_fingerprints(selection: Selection, entries: Sequence[Entry]) -> dict[
 def own_features(
     run: Run, store: FeatureStore, entries: Sequence[Entry]
 ) -> tuple[Selection, set[str]]:
-    """Those of the run's own entries, and the ids of the entries that training had to skip.
+    """The features of some of the run's own entries, and the ids of those that training skipped.
 
-    A store in which any of the run's clips has given way to another is refused.
+    A store in which any of the run's clips has been replaced by another is refused.
     """
     identities, ledger = run.identities or _recover_identities(run, store), store.ledger
     found = {
@@ -58,10 +58,10 @@ def own_features(
     }
     # Clips that training skipped, and those known only by a hash that the store no longer has.
     skipped = [entry.clip for entry in entries if entry.clip not in found]
-    unsure = [c for c in found if not found[c] and is_sampled(identities[c.id].fingerprint)]
+    unmatched = [c for c in found if not found[c] and is_sampled(identities[c.id].fingerprint)]
     selection = select(store, skipped, run.folder)
-    by_video, sampled = select(store, unsure, run.folder), sampled_fingerprints(unsure)
-    began_in_format_1 = bool(unsure and _held_in_format_1(store))
+    by_video, sampled = select(store, unmatched, run.folder), sampled_fingerprints(unmatched)
+    began_in_format_1 = bool(unmatched and _format_1_fingerprints(store))
     for clip, fingerprint in sampled.items():
         stored = by_video.stored.get(clip.id)
         if stored and fingerprint == identities[clip.id].fingerprint:
@@ -87,7 +87,7 @@ def own_features(
 
 def used_in_training(run: Run, selection: Selection, entries: Sequence[Entry]) -> int:
     """How many of the entries share footage with what the run learned from, under any name."""
-    prints = {id_: identity.fingerprint for id_, identity in _identities_at_best(run).items()}
+    prints = {id_: identity.fingerprint for id_, identity in _best_known_identities(run).items()}
     learned: dict[str, list[Entry]] = {}
     for entry in run.manifest.entries:
         if entry.split != "test" and entry.clip.id in prints:
@@ -109,8 +109,8 @@ def used_in_training(run: Run, selection: Selection, entries: Sequence[Entry]) -
     return sum(map(was_used, entries))
 
 
-def _identities_at_best(run: Run) -> dict[str, Identity]:
-    """Without its store, a run of format 1 has only its videos to go by."""
+def _best_known_identities(run: Run) -> dict[str, Identity]:
+    """The clips' identities. If a run of format 1 has lost its store, its videos are hashed."""
     with suppress(LongactError):
         return run.identities or _recover_identities(run, run.open_store())
     clips = [entry.clip for entry in run.manifest.entries]
@@ -119,8 +119,8 @@ def _identities_at_best(run: Run) -> dict[str, Identity]:
 
 
 def _recover_identities(run: Run, store: FeatureStore) -> dict[str, Identity]:
-    """A run of format 1 has only one hash for all its clips, against which guesses are checked."""
-    entries, stored = run.manifest.entries, _held_in_format_1(store)
+    """Guess the clips' fingerprints until they match the one hash that a run of format 1 has."""
+    entries, stored = run.manifest.entries, _format_1_fingerprints(store)
     in_store = {e.clip.id: stored[e.clip.id] for e in entries if e.clip.id in stored}
     others = sampled_fingerprints([e.clip for e in entries if e.clip.id not in in_store])
     for known in (in_store, in_store | {clip.id: found for clip, found in others.items()}):
@@ -136,6 +136,6 @@ def _recover_identities(run: Run, store: FeatureStore) -> dict[str, Identity]:
     )
 
 
-def _held_in_format_1(store: FeatureStore) -> dict[str, str]:
-    """Fingerprints by id, of the clips that have not been replaced since."""
+def _format_1_fingerprints(store: FeatureStore) -> dict[str, str]:
+    """The format 1 fingerprint, by id, of each clip that has not been replaced since then."""
     return store.attributes.get("pruned", {}) | sampled_by_id(store.ledger.clips.values())

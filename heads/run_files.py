@@ -33,10 +33,10 @@ _RESULTS = (WEIGHTS, CHECKPOINT, METRICS, HISTORY, SNAPSHOTS, CLASS_LIST, FINGER
 
 @dataclass(frozen=True, kw_only=True)
 class RunRecord:
-    """All that decides a run's result, and where its store is."""
+    """Everything that determines a run's result, and where its store is."""
 
     store: str  # a URL, or a path relative to the run
-    trained_in: str = ""  # where the run itself was then
+    trained_in: str = ""  # the run's own folder at the time of training
     head: str
     seed: int
     settings: dict[str, Any]
@@ -48,15 +48,15 @@ class RunRecord:
     code: str = "0.3.1 or earlier"
 
     def read_head(self, folder: Path) -> tuple[type[Head], Recipe]:
-        """The head's class, and its settings. Those newer than the run get their defaults."""
+        """The head's class and settings. A setting added since the run gets its default."""
         try:
-            kind = HEADS[self.head]
+            head_class = HEADS[self.head]
         except SettingsError:
             raise RunError(
                 f"{folder}: its head '{self.head}' is not known here. Install its package, pass "
                 "its class to longact.register_head, or upgrade longact"
             ) from None
-        return kind, read_record(kind.Settings, self.settings, folder, RunError)
+        return head_class, read_record(head_class.Settings, self.settings, folder, RunError)
 
 
 def read_run_record(folder: Path) -> RunRecord:
@@ -77,7 +77,7 @@ def read_run_record(folder: Path) -> RunRecord:
 def claim_folder(
     folder: Path, record: RunRecord, *, replace_other: bool, retrain: bool, compare_code: bool
 ) -> None:
-    """Make `folder` the home of the run that `record` describes.
+    """Prepare `folder` for the run that `record` describes.
 
     Another run there is refused, unless `replace_other` is set. The same run is kept, unless it
     is finished and `retrain` is set. With `compare_code`, other code makes it another run.

@@ -1,4 +1,4 @@
-"""The one path from features to class scores, for validation, evaluation and prediction."""
+"""From features to class scores, for validation, evaluation and prediction."""
 
 from collections.abc import Iterable, Sequence
 from itertools import islice
@@ -19,7 +19,7 @@ BATCH_CLIPS = 8
 def score(
     head: Head, clip_ids: Sequence[str], inputs: Iterable[ClipInput], order: Order = "natural"
 ) -> dict[str, NDArray[np.float64]]:
-    """Clips x classes for each output. `inputs` are in the order of `clip_ids`."""
+    """Each output's probabilities, as clips x classes. `inputs` follow the order of `clip_ids`."""
     head.eval()
     device = next(head.parameters()).device
     features = (clip.features for clip in inputs)
@@ -33,13 +33,13 @@ def score(
             ],
             axis=1,
         )
-        # Only positions that some draw uses are embedded, and each of them once.
-        used, places = np.unique(draws, return_inverse=True)
+        # Only segments that some draw uses are embedded, and each of them once.
+        used, indices = np.unique(draws, return_inverse=True)
         embedded = head.embed(clips[:, torch.from_numpy(used)].to(device).float())
         rows = torch.arange(len(clips), device=device)[:, None]
         drawn = [
             head.task.scores(head.classify(embedded[rows, draw]))
-            for draw in torch.from_numpy(places.reshape(draws.shape)).to(device)
+            for draw in torch.from_numpy(indices.reshape(draws.shape)).to(device)
         ]
         batches.append({o: torch.stack([d[o] for d in drawn]).mean(0).cpu() for o in drawn[0]})
     return {output: torch.cat([b[output] for b in batches]).numpy() for output in batches[0]}

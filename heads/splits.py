@@ -1,4 +1,4 @@
-"""Seeded, stratified splits that keep each group on one side."""
+"""Seeded, stratified splits that keep each group of clips in one split."""
 
 import hashlib
 import math
@@ -15,16 +15,16 @@ FEWEST_VIDEOS_TO_GROUP_BY = 5
 
 
 def with_splits(manifest: Manifest, seed: int = 0) -> Manifest:
-    """Fill in what the manifest leaves open: test if it has no splits, val if it has no val."""
+    """Hold out a test split if the manifest has no splits, and a val split if it has none."""
     entries = manifest.entries
     if not any(entry.split for entry in entries):
-        entries = _move([replace(entry, split="train") for entry in entries], "test", seed)
+        entries = _move_to_split([replace(entry, split="train") for entry in entries], "test", seed)
     if not any(entry.split == "val" for entry in entries):
-        entries = _move(entries, "val", seed)
+        entries = _move_to_split(entries, "val", seed)
     return replace(manifest, entries=entries)
 
 
-def _move(entries: list[Entry], split: str, seed: int) -> list[Entry]:
+def _move_to_split(entries: list[Entry], split: str, seed: int) -> list[Entry]:
     chosen = _hold_out([entry for entry in entries if entry.split == "train"], seed)
     return [replace(entry, split=split) if entry.clip.id in chosen else entry for entry in entries]
 
@@ -39,6 +39,7 @@ def _hold_out(entries: Sequence[Entry], seed: int) -> set[str]:
     held: Counter[tuple[str, str]] = Counter()
 
     def gain(name: str) -> float:
+        """How much nearer to its target each class's held-out count comes with this group."""
         closer = 0.0
         for named, count in counts[name].items():
             if held[named] + count == total[named]:
@@ -62,7 +63,7 @@ def _count_classes(entries: Sequence[Entry]) -> Counter[tuple[str, str]]:
 
 
 def group_entries(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
-    """Clips that stay together: a named group, spans that overlap, and copies.
+    """Group the clips that must share a split: named groups, overlapping spans, and copies.
 
     Given enough videos, a clip without a group also stays with the others of its video.
     """
@@ -70,21 +71,21 @@ def group_entries(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
     ordered = sorted(entries, key=lambda entry: (entry.clip.video, entry.clip.start_seconds))
     together = DisjointSet(range(len(ordered)))
     first_with: dict[tuple[str, str], int] = {}
-    # For each content, how far each region's clips reach so far, and which of them does.
+    # For each video's content and region: the latest stop time so far, and its clip's index.
     furthest: dict[str, dict[object, tuple[float, int]]] = {}
-    for place, entry in sorted(enumerate(ordered), key=lambda item: item[1].clip.start_seconds):
+    for index, entry in sorted(enumerate(ordered), key=lambda item: item[1].clip.start_seconds):
         if entry.group or by_video:
             key = ("group", entry.group) if entry.group else ("video", entry.content)
-            together.merge(first_with.setdefault(key, place), place)
+            together.merge(first_with.setdefault(key, index), index)
         earlier, region = furthest.setdefault(entry.content, {}), entry.clip.region
         for _, other in earlier.values():
             if shares_footage(ordered[other], entry):
-                together.merge(other, place)
-        reach = entry.clip.stop_seconds or math.inf, place
-        earlier[region] = max(earlier.get(region, reach), reach)
+                together.merge(other, index)
+        end = entry.clip.stop_seconds or math.inf, index
+        earlier[region] = max(earlier.get(region, end), end)
     groups = {}
-    for places in sorted(map(sorted, together.subsets())):
-        members = [ordered[place] for place in places]
+    for indices in sorted(map(sorted, together.subsets())):
+        members = [ordered[index] for index in indices]
         named = min((entry.group for entry in members if entry.group), default="")
         groups[f"group {named}" if named else f"clip {members[0].clip.id}"] = members
     return groups

@@ -1,4 +1,4 @@
-"""Stage two from end to end: a manifest and its store into a run."""
+"""`train`, which trains a head on a manifest and its store, and saves the result as a run."""
 
 import functools
 import logging
@@ -86,7 +86,7 @@ def train(
         model = make_head().to(device)
     feed = Feed(features, shape[0], model.reduce, memory_gb)
     trainer = Trainer(model, feed, usable.split("train"), usable.split("val"), seed)
-    # Before the folder is touched: a mistake found here must not cost an earlier run.
+    # These can reject the settings, so they come before an earlier run is deleted.
     model.reduce(torch.zeros(shape))
     trainer.prepare()
 

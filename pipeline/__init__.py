@@ -1,1 +1,1 @@
-"""The commands, data set adapters and demo that put the two stages to work."""
+"""The commands, data set adapters and demo, built on feature extraction and the heads."""

@@ -1,4 +1,4 @@
-"""Both stages at once, on new videos, from nothing but a run."""
+"""Labelling new videos with a run: it extracts their features and applies the trained head."""
 
 import logging
 import math
@@ -42,7 +42,7 @@ log = logging.getLogger("longact")
 
 @dataclass(frozen=True)
 class Prediction:
-    """What a run makes of one clip.
+    """A run's prediction for one clip.
 
     Attributes:
         clip: The video and span.
@@ -126,10 +126,12 @@ def predict(
     if window is not None and step is None:
         step = window / 2
     if step is not None and not (window and SHORTEST_STEP_SECONDS <= step <= window < math.inf):
-        raise SettingsError(f"step needs a window, and lies between {SHORTEST_STEP_SECONDS} and it")
+        raise SettingsError(
+            f"step needs a window, and must lie between {SHORTEST_STEP_SECONDS} and the window"
+        )
     opened = Run(run)
     clips = list(dict.fromkeys(clip for path in as_paths(inputs) for clip in clips_at(path)))
-    embedder = _rebuild_stage_one(opened, None if weights is None else Path(weights), device)
+    embedder = _rebuild_embedder(opened, None if weights is None else Path(weights), device)
     clips = _with_regions(opened, clips, parse_region(region))
     head = opened.load_head(str(embedder.device))
     failures: list[str] = []
@@ -147,7 +149,7 @@ def predict(
         clips = [clip for own in without_failures(clips, windows).values() for clip in own]
     slice_counts = without_failures(clips, count_rows(opened.spec, clips))
     made: dict[Clip, Prediction] = {}
-    losses: list[str] = []
+    damaged: list[str] = []
     faults = FaultWatch(slice_counts)
 
     def deliver(result: Result) -> None:
@@ -158,12 +160,14 @@ def predict(
             return
         made[result.clip] = _predict_clip(head, opened.input_length, result)
         if seconds := result.footage.lost_seconds:
-            losses.append(result.clip.failure_message(f"{seconds:g} s lost"))
+            damaged.append(result.clip.failure_message(f"{seconds:g} s lost"))
 
     with progress_bar(len(slice_counts), "clip", progress and len(slice_counts) > 1) as bar:
         embed_whole_clips(slice_counts, embedder, deliver)
-    if losses:
-        log.warning(listing("These clips are damaged in part, and labelled by the rest:", losses))
+    if damaged:
+        log.warning(
+            listing("These clips are damaged in part, and labelled from the rest:", damaged)
+        )
     return Predictions([made[clip] for clip in clips if clip in made], failures)
 
 
@@ -190,7 +194,7 @@ def _predict_clip(head: Head, length: int, result: ClipFeatures) -> Prediction:
     return Prediction(clip, *main, {output: found._asdict() for output, found in answers.items()})
 
 
-def _rebuild_stage_one(run: Run, weights: Path | None, device: str) -> Embedder:
+def _rebuild_embedder(run: Run, weights: Path | None, device: str) -> Embedder:
     if run.spec.is_imported:
         raise RunError(f"{run.folder}: was trained on imported features, which longact cannot make")
     backbone, spec = FeatureSettings.like(run.spec, weights).load()

@@ -39,6 +39,6 @@ class ActionVlad(Head):
 
     def classify(self, embedded: Tensor) -> Tensors:
         vectors = embedded.flatten(1, 3)
-        shares = self.assign(vectors).softmax(dim=-1)
-        residuals = shares.mT @ vectors - shares.sum(dim=1)[..., None] * self.centres
+        assignments = self.assign(vectors).softmax(dim=-1)
+        residuals = assignments.mT @ vectors - assignments.sum(dim=1)[..., None] * self.centres
         return self.classifier(F.normalize(F.normalize(residuals, dim=-1).flatten(1), dim=-1))

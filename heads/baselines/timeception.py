@@ -25,14 +25,16 @@ class TimeceptionSettings(Recipe):
 
 
 class TimeceptionLayer(nn.Module):
-    """Clips x time x places x channels, to half the time and a quarter more channels."""
+    """Takes clips x time x grid cells x channels. Halves the time and adds 25% more channels."""
 
     def __init__(self, inputs: int) -> None:
         super().__init__()
         self.branch_width = int(GROWTH * inputs / (GROUPS * BRANCHES))
         if inputs % GROUPS or not self.branch_width:
-            raise SettingsError(f"Timeception needs 32 channels or more, in eights, not {inputs}")
-        # Every group's 1x1 convolutions in one, and each branch across all the groups at once.
+            raise SettingsError(
+                f"Timeception needs 32 channels or more, in a multiple of 8, not {inputs}"
+            )
+        # One grouped convolution holds all the 1x1 ones, and each branch covers all the groups.
         across_groups = GROUPS * self.branch_width
         self.outputs = BRANCHES * across_groups
         self.narrow = Pointwise(inputs, self.outputs, groups=GROUPS)

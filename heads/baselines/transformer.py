@@ -1,4 +1,4 @@
-"""A small transformer over time. It is in neither paper."""
+"""A small transformer over time. Neither the VideoGraph nor the state paper has this baseline."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -33,10 +33,10 @@ class TemporalTransformer(Head):
         if width % ATTENTION_HEADS:
             raise SettingsError(f"channels must be a multiple of {ATTENTION_HEADS}, not {width}")
         self.tokens = nn.Sequential(ChannelNorm(row_shape[-1]), nn.Linear(row_shape[-1], width))
-        # Slow waves along the clip: a few videos suffice to learn "early" from them.
-        shares = (torch.arange(self.segments) + 0.5) / self.segments
+        # A positional encoding of low frequencies, from which a few videos can teach "early".
+        centres = (torch.arange(self.segments) + 0.5) / self.segments
         self.places = nn.Buffer(
-            torch.cos(torch.pi * shares[:, None] * (1 + torch.arange(width) % 8))
+            torch.cos(torch.pi * centres[:, None] * (1 + torch.arange(width) % 8))
         )
         block = nn.TransformerEncoderLayer(
             width, ATTENTION_HEADS, 4 * width, settings.dropout, batch_first=True, norm_first=True

@@ -3,7 +3,7 @@
 Verbs and nouns are EPIC-KITCHENS-55 class keys. `verb:noun` is a rule for that noun alone.
 """
 
-# In the authors' order. No rule leads to "soaped": their one trigger for it is not a noun class.
+# In the authors' order. No rule leads to "soaped": their rule for it names no noun class.
 STATES = (
     *("none", "closed", "wet", "dry", "whole", "cut", "full", "empty", "mixed", "peeled", "turned"),
     *("folded", "unfolded", "opened", "held", "non-held", "shaken", "squeezed", "poured"),
@@ -11,6 +11,7 @@ STATES = (
     *("adjusted", "wrapped", "unwrapped", "cracked", "sprinkled"),
 )
 
+# For each (before, after) pair of states, the verbs that cause that transition.
 TRANSITIONS = {
     ("closed", "opened"): "open turn:lid put:dishwasher put:microwave put:oven remove:bag "
     "remove:drawer remove:glass remove:lid remove:pan remove:plate",

@@ -1,4 +1,7 @@
-"""Nouns and states in each keyframe; verbs from how the states change; actions from both."""
+"""The state head, which finds nouns and states in each keyframe and verbs in how states change.
+
+It predicts actions from both. A keyframe is the paper's word for a segment of one frame.
+"""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -27,10 +30,10 @@ class StateSettings(Recipe):
     segments: int = number(5, 2)
     draws: int = number(10, 1, 1000)
     learning_rate: float = number(1e-4, 1e-12)  # of the convolutions
-    small_layer_rate: float = number(2e-2, 1e-12)  # of all after the pooling
+    small_layer_rate: float = number(2e-2, 1e-12)  # of the layers after the pooling
     channels: int = number(820, 1, 16384)
     rules: dict[str, Any] = parsed(kitchen_rules, read_rules)
-    # The authors' form has raw features and ReLUs after the activation maps, where many die.
+    # The authors use raw features, and ReLUs after the activation maps, many of which die.
     standardise: bool = True
     late_relus: bool = False
 
@@ -79,11 +82,11 @@ class StateHead(Head):
             nn.Linear(VERB_HIDDEN, verbs),
         )
         self.action = nn.Linear(verbs + nouns, actions)
-        self._start_from_the_intended_meaning()
+        self._init_temporal_layers()
 
     @torch.no_grad()
-    def _start_from_the_intended_meaning(self) -> None:
-        """Otherwise a seed decides which row of the matrix is "before", and the nouns' sign."""
+    def _init_temporal_layers(self) -> None:
+        """Start from fixed weights, or the seed decides the "before" row and the nouns' sign."""
         strengths = fades((torch.arange(self.segments) + 0.5) / self.segments).T
         self.transition.weight.copy_(strengths / strengths.square().sum(dim=1, keepdim=True))
         self.noun_vector.weight.fill_(1 / self.segments)
@@ -148,18 +151,21 @@ class StateHead(Head):
         if not covered:
             verbs = ", ".join(sorted({entry.verb for entry in entries})[:10])
             raise SettingsError(
-                f"the rules cover none of the {len(entries)} training segments (verbs: {verbs}); "
+                f"the rules cover none of the {len(entries)} training clips (verbs: {verbs}); "
                 "pass --rules with a verb,noun,before,after table for them"
             )
         log.info("The rules cover %d of %d training segments", covered, len(entries))
         unused = set(self.book.rules.values()).difference(found)
         if unused and self.settings.rules != kitchen_rules():
             rules = sorted(",".join(rule) for rule in unused)
-            log.warning(listing("These rules match no training segment:", rules))
+            log.warning(listing("These rules match no training clip:", rules))
 
 
 def _noun_maps(task: Task) -> tuple[list[str], Tensor]:
-    """Each noun has an activation map, unless some are many-shot: then the rest share one."""
+    """The activation maps' names, and a one-hot matrix of nouns x maps.
+
+    Each noun has its own map. But if some nouns are tagged many-shot, all the others share one.
+    """
     nouns = task.classes["noun"]
     many_shot = task.listed.tagged("noun", "many-shot")
     own = [noun for noun in nouns if noun in many_shot or not many_shot]

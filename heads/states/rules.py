@@ -22,7 +22,7 @@ class Rule(NamedTuple):
 
 
 class RuleBook:
-    """Built from what `kitchen_rules` or `read_rules` gives, which is what a run records."""
+    """Looks up a clip's rule. Its arguments come from `kitchen_rules` or `read_rules`."""
 
     def __init__(self, states: Sequence[str], rules: Sequence[Sequence[str]]) -> None:
         self.states = list(states)
@@ -46,7 +46,10 @@ class RuleBook:
 
 
 def fades(positions: Tensor) -> Tensor:
-    """... x 2: the pre-state's strength, gone by mid-segment, and the post-state's, rising then."""
+    """The target strengths of the pre- and post-state, as ... x 2, at times from 0 to 1 in a clip.
+
+    The pre-state fades out by the middle of the clip, and the post-state then fades in.
+    """
     return torch.stack([1 - 2 * positions, 2 * positions - 1], dim=-1).clamp_min(0)
 
 

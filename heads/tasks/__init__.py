@@ -1,4 +1,4 @@
-"""The kinds of label. A task knows all that depends on the kind, so no other code has to."""
+"""The kinds of label. All the code that depends on the kind is in a `Task`."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -18,7 +18,7 @@ TASKS: dict[str, type[Task]] = {task.kind: task for task in (SingleLabel, MultiL
 
 
 def task_of(manifest: Manifest) -> Task:
-    """The task that a manifest's label columns name. The manifest must have its splits."""
+    """The task that a manifest's label columns imply. The manifest must have its splits."""
     if manifest.task is None:
         raise TableError(
             f"{manifest.source}: has no labels. A folder needs a sub-folder for each class; "

@@ -32,7 +32,7 @@ Metrics = dict[str, Any]
 
 
 class Answer(NamedTuple):
-    """What a task makes of one clip's scores for one output."""
+    """One clip's predicted label and class probabilities, for one output."""
 
     label: str | list[str]
     scores: dict[str, float]
@@ -52,7 +52,7 @@ class Task(ABC):
 
     kind: ClassVar[TaskKind]
     outputs: ClassVar[tuple[str, ...]] = ("label",)
-    """The last one is the main answer."""
+    """The names of what the task predicts. The last one is the main answer."""
     fewest_classes: ClassVar[int] = 2
     headline_name: ClassVar[str]
     class_metric_name: ClassVar[str] = "recall"
@@ -92,7 +92,7 @@ class Task(ABC):
     def numbers(self) -> dict[str, dict[str, int]]:
         """For each output, the index of each class."""
         return {
-            out: {name: n for n, name in enumerate(names)} for out, names in self.classes.items()
+            out: {name: i for i, name in enumerate(names)} for out, names in self.classes.items()
         }
 
     def require_known(self, manifest: Manifest, entries: Sequence[Entry]) -> None:
@@ -113,20 +113,20 @@ class Task(ABC):
         """For each output, the index of each entry's main class, or UNKNOWN."""
         return {
             output: torch.tensor(
-                [numbers.get("".join(self.names_of(e, output)[:1]), UNKNOWN) for e in entries]
+                [indices.get("".join(self.names_of(e, output)[:1]), UNKNOWN) for e in entries]
             )
-            for output, numbers in self.numbers.items()
+            for output, indices in self.numbers.items()
         }
 
     def multi_hot(self, entries: Sequence[Entry], output: str) -> Tensor:
         """Entries x classes, with a 1 for each class that an entry names."""
-        numbers = self.numbers[output]
+        indices = self.numbers[output]
         present = [
-            (row, numbers[name])
+            (row, indices[name])
             for row, entry in enumerate(entries)
             for name in self.names_of(entry, output)
         ]
-        hot = torch.zeros(len(entries), len(numbers))
+        hot = torch.zeros(len(entries), len(indices))
         hot[tuple(torch.tensor(present, dtype=torch.long).view(-1, 2).T)] = 1
         return hot
 
@@ -174,7 +174,7 @@ class Task(ABC):
         return self.loss(logits, self.targets(entries), {}).item()
 
     def class_weights(self, choice: str, training: Sequence[Entry]) -> dict[str, Tensor]:
-        """For each output. `choice` is the setting `class_weights`."""
+        """Each output's class weights for the loss. `choice` is the setting `class_weights`."""
         if choice.lower() == "none":
             return {}
         if choice.lower() == "balanced":
@@ -182,7 +182,7 @@ class Task(ABC):
         given = {}
         for item in choice.split("|"):
             name, _, weight = (part.strip() for part in item.rpartition(":"))
-            known = any(name in numbers for numbers in self.numbers.values())
+            known = any(name in indices for indices in self.numbers.values())
             if not known or not re.fullmatch(r"\d{1,9}(\.\d*)?|\.\d+", weight):
                 raise SettingsError(
                     "class_weights takes none, balanced, or CLASS:WEIGHT items joined by |; "
@@ -198,7 +198,7 @@ class Task(ABC):
     # From logits to answers
 
     def scores(self, logits: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """Probabilities, in float64 so that confident ones stay apart."""
+        """Probabilities, in float64 so that those near 1 do not round to a tie."""
         return {output: self._probabilities(logits[output].double()) for output in self.classes}
 
     def _probabilities(self, logits: Tensor) -> Tensor:
@@ -208,7 +208,7 @@ class Task(ABC):
         return probabilities.log()
 
     def decide(self, output: str, scores: NDArray[np.float64]) -> list[str]:
-        """The classes that one clip is taken to have."""
+        """The predicted classes of one clip."""
         return [self.classes[output][scores.argmax()]]
 
     def answer(self, output: str, scores: NDArray[np.float64]) -> Answer:
@@ -218,7 +218,7 @@ class Task(ABC):
     def prediction_columns(
         self, entries: Sequence[Entry], scores: Scores
     ) -> dict[str, Iterable[object]]:
-        """For predictions.csv: each output's truth, decision and scores."""
+        """The columns of predictions.csv: each output's true and predicted classes, and scores."""
         columns: dict[str, Iterable[object]] = {"id": [entry.clip.id for entry in entries]}
         for output, values in scores.items():
             columns[output] = ["|".join(self.names_of(entry, output)) for entry in entries]
@@ -232,14 +232,14 @@ class Task(ABC):
         return {f"score:{name}": scores[:, c].round(6) for name, c in self.numbers[output].items()}
 
     def saved_scores(self, rows: Sequence[Row]) -> Scores:
-        """What `prediction_columns` kept of the scores. Each row's cells must be in their order."""
+        """Read the scores back from predictions.csv, whose columns must be in the saved order."""
         width = len(self.classes["label"])
         return {"label": np.array([list(row.cells.values())[-width:] for row in rows], float)}
 
     # Metrics, all as fractions
 
     def measure(self, entries: Sequence[Entry], scores: Scores) -> Metrics:
-        """Over all the entries, which must be labelled, and over each subset of them."""
+        """The metrics of all the entries, which must be labelled, and of each named subset."""
         metrics = {"clips": len(entries), **self._measure(entries, scores)}
         for subset in sorted({entry.subset for entry in entries} - {""}):
             rows = [row for row, entry in enumerate(entries) if entry.subset == subset]
@@ -253,11 +253,11 @@ class Task(ABC):
 
     @abstractmethod
     def headline(self, metrics: Metrics) -> float:
-        """The one figure by which a checkpoint is chosen."""
+        """The main metric, by which the best epoch is chosen."""
 
     @property
     def outputs_to_plot(self) -> Sequence[str]:
-        """Those that a report shows class by class."""
+        """The outputs that a report shows class by class."""
         return self.outputs
 
     def truth(self, entries: Sequence[Entry], output: str) -> NDArray[np.bool_]:
@@ -274,6 +274,6 @@ class Task(ABC):
     def confusions(
         self, truth: NDArray[np.bool_], scores: NDArray[np.float64]
     ) -> NDArray[np.int64] | None:
-        """True classes x predicted ones, or None where classes do not exclude each other."""
+        """The confusion matrix, as true x predicted, or None if a clip can have many classes."""
         every_class = range(truth.shape[1])
         return confusion_matrix(truth.argmax(axis=1), scores.argmax(axis=1), labels=every_class)

@@ -14,7 +14,7 @@ class Batch:
     positions: Tensor
     """Where in its clip each segment lies, from 0 to 1."""
     targets: dict[str, Tensor]
-    """By the task's outputs, with a row for each clip."""
+    """A tensor for each of the task's outputs, with a row for each clip."""
     times: Tensor | None = None
     """Each segment's time in its video, in seconds."""
     mask: Tensor | None = None

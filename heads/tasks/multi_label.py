@@ -43,7 +43,7 @@ class MultiLabel(Task):
 
     def decide(self, output: str, scores: NDArray[np.float64]) -> list[str]:
         """Every class that is more likely than not."""
-        return [self.classes[output][number] for number in np.flatnonzero(scores > 0.5)]
+        return [self.classes[output][index] for index in np.flatnonzero(scores > 0.5)]
 
     def answer(self, output: str, scores: NDArray[np.float64]) -> Answer:
         by_class = dict(zip(self.classes[output], scores.tolist(), strict=True))
@@ -52,7 +52,7 @@ class MultiLabel(Task):
     def _measure(self, entries: Sequence[Entry], scores: Scores) -> Metrics:
         truth, values = self.truth(entries, "label"), scores["label"]
         present = np.flatnonzero(truth.any(axis=0)).tolist()
-        total = sum((self.class_metric(truth, values, number) for number in present), 0.0)
+        total = sum((self.class_metric(truth, values, index) for index in present), 0.0)
         metrics = {
             "map": total / max(1, len(present)),
             "map_all_classes": total / truth.shape[1],
@@ -78,7 +78,7 @@ class MultiLabel(Task):
 
 
 def _charades_map(truth: NDArray[np.bool_], scores: NDArray[np.float64]) -> float:
-    """The official rule: videos with no action rank last, and ties are not grouped."""
+    """Charades' official mAP: videos with no action rank last, and ties are not grouped."""
     ranking = np.argsort(
         np.where(truth.any(axis=1, keepdims=True), -scores, np.inf), axis=0, kind="stable"
     )

@@ -15,7 +15,7 @@ class SingleLabel(Task):
     def _measure(self, entries: Sequence[Entry], scores: Scores) -> Metrics:
         truth = self.targets(entries)["label"].numpy()
         is_right = scores["label"].argmax(axis=1) == truth
-        recalls = [is_right[truth == number].mean() for number in np.unique(truth)]
+        recalls = [is_right[truth == index].mean() for index in np.unique(truth)]
         return {"accuracy": float(is_right.mean()), "balanced_accuracy": float(np.mean(recalls))}
 
     def headline(self, metrics: Metrics) -> float:

@@ -23,7 +23,7 @@ class VerbNoun(Task):
 
     @classmethod
     def _listed_names(cls, listed: ClassList, output: str) -> list[str]:
-        """A class list names only the actions that it tags."""
+        """A class list holds only the tagged actions, so the actions come from the train split."""
         return listed.names(output) if output in PARTS else []
 
     @classmethod
@@ -38,7 +38,7 @@ class VerbNoun(Task):
 
     @property
     def _multiplies_actions(self) -> bool:
-        """EPIC-KITCHENS-100, which is known by its class list, ranks actions by verb times noun."""
+        """Whether the classes are EPIC-KITCHENS-100's, whose action score is verb times noun."""
         counts = {part: len(self.listed.names(part)) for part in PARTS}
         return counts == EPIC_100_CLASSES and bool(self.listed.tagged("verb", "tail"))
 
@@ -85,8 +85,8 @@ class VerbNoun(Task):
             return [[self.classes[output][n] for n in row] for row in _best(scores[output])]
         # The five best products lie among those of the five best verbs and the five best nouns.
         verbs, nouns = (self._best_names(part, scores) for part in PARTS)
-        of_verbs, of_nouns = (np.sort(scores[part])[:, ::-1][:, :TOP] for part in PARTS)
-        products = (of_verbs[:, :, None] * of_nouns[:, None]).reshape(len(verbs), -1)
+        verb_scores, noun_scores = (np.sort(scores[part])[:, ::-1][:, :TOP] for part in PARTS)
+        products = (verb_scores[:, :, None] * noun_scores[:, None]).reshape(len(verbs), -1)
         return [
             [action_name(own_verbs[pair // TOP], own_nouns[pair % TOP]) for pair in pairs]
             for own_verbs, own_nouns, pairs in zip(verbs, nouns, _best(products), strict=True)
@@ -95,7 +95,7 @@ class VerbNoun(Task):
     def _measure_output(
         self, entries: Sequence[Entry], output: str, best: list[list[str]]
     ) -> Metrics:
-        # By name, since an action need not be among those that the head was trained on.
+        # Compared by name, since an action need not be among those that the head was trained on.
         true_names = [self.names_of(entry, output)[0] for entry in entries]
         hits = np.array(best) == np.array(true_names)[:, None]
         metrics = {"top1": float(hits[:, 0].mean()), "top5": float(hits.any(axis=1).mean())}

@@ -62,8 +62,8 @@ class AuthorsVideoGraph(NodeHead):
     def activations(self, embedded: Tensor) -> Tensor:
         alpha = self.attention(embedded)[:, :, 0, 0, :, None]
         z = self.attended_norm(alpha * self.values(self.nodes))
-        whole = len(self.nodes) - len(self.nodes) % MERGED_NODES
-        z = z[:, :, :whole].unflatten(2, (-1, MERGED_NODES)).mean(dim=3)
+        usable = len(self.nodes) - len(self.nodes) % MERGED_NODES
+        z = z[:, :, :usable].unflatten(2, (-1, MERGED_NODES)).mean(dim=3)
         return self.layers[1](pool_graphs(self.layers[0](z)))[:, None]
 
     def classify(self, embedded: Tensor) -> Tensors:

@@ -25,14 +25,14 @@ TILE_ELEMENTS = {"cpu": 1 << 21, "cuda": 1 << 28}
 
 
 class FirstGraphEmbedding(GraphEmbedding):
-    """The layer that `embed_attention` computes. It keeps M from one inference to the next."""
+    """The layer that `embed_attention` computes. In inference it caches the kernels M."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__(inputs, outputs)
         self._cached: tuple[list[Tensor], Tensor] | None = None
 
     def kernels(self, nodes: Tensor) -> Tensor:
-        """M costs as much as three clips do, so inference reuses it until its factors change."""
+        """Compute M. It costs as much as three clips, so inference reuses it while it is valid."""
         factors = nodes, self.nodewise, self.timewise, self.channelwise
         if not torch.is_inference_mode_enabled() or torch.is_autocast_enabled(nodes.device.type):
             return _kernels(*factors)
@@ -45,7 +45,7 @@ def embed_attention(layer: FirstGraphEmbedding, alpha: Tensor, nodes: Tensor) ->
     """`layer(alpha[..., None] * nodes)`, for alpha of graphs x time x nodes."""
     half = KERNEL // 2
     kernels = layer.kernels(nodes)  # n, ij, d
-    working = kernels.dtype  # half precision under autocast, which the statistics must not use
+    compute_dtype = kernels.dtype  # half under autocast, which the statistics must not use
 
     with torch.autocast(alpha.device.type, enabled=False):
         padded = F.pad(alpha.to(nodes.dtype), (half,) * 4)
@@ -59,11 +59,11 @@ def embed_attention(layer: FirstGraphEmbedding, alpha: Tensor, nodes: Tensor) ->
         scale = layer.norm.weight * torch.rsqrt(variance + layer.norm.eps)
         offsets = (node_means - mean) * scale + layer.norm.bias
 
-        # The offsets ride along as one more tap; zeros fill up to a width that kernels like.
-        spare = -(KERNEL**2 + 1) % 8
-        patches = F.pad(F.pad(patches.to(working), (0, 1), value=1), (0, spare))
-        kernels = F.pad(torch.cat([kernels * scale, offsets[:, None]], dim=1), (0, 0, 0, spare))
-        return _pooled_product(patches, kernels.to(working))
+        # The offsets become one more tap. Zeros pad the taps to a multiple of 8, which is faster.
+        padding = -(KERNEL**2 + 1) % 8
+        patches = F.pad(F.pad(patches.to(compute_dtype), (0, 1), value=1), (0, padding))
+        kernels = F.pad(torch.cat([kernels * scale, offsets[:, None]], dim=1), (0, 0, 0, padding))
+        return _pooled_product(patches, kernels.to(compute_dtype))
 
 
 def _is_same(a: Tensor, b: Tensor) -> bool:
@@ -109,36 +109,36 @@ def _pooled_product(patches: Tensor, kernels: Tensor) -> Tensor:
 
 
 class _WindowMax(torch.autograd.Function):
-    """Of the product, only each window's maximum and which member gave it are kept.
+    """A fused product, max-pool and ReLU. It saves only each window's maximum and its index.
 
-    patches: node windows x nodes in one x steps in one x rows x taps
-    kernels: node windows x nodes in one x taps x channels
+    patches: node windows x nodes per window x steps per window x rows x taps
+    kernels: node windows x nodes per window x taps x channels
     result:  rows x node windows x channels
     """
 
     @staticmethod
     def forward(ctx: Any, patches: Tensor, kernels: Tensor) -> Tensor:
         pooled = patches.new_empty(patches.shape[3], len(patches), kernels.shape[-1])
-        winners = torch.empty_like(pooled, dtype=torch.uint8)
+        argmax = torch.empty_like(pooled, dtype=torch.uint8)
         for nodes, rows in _tiles(patches, kernels):
             tile = patches[nodes, :, :, rows]
             product = matrix_products(tile.flatten(2, 3), kernels[nodes])
             best, member = _max_of_members(product.view(len(tile), tile.shape[1:3].numel(), -1))
             shape = (len(tile), tile.shape[3], -1)
             pooled[rows, nodes] = best.view(shape).transpose(0, 1)
-            winners[rows, nodes] = member.view(shape).transpose(0, 1)
-        ctx.save_for_backward(patches, kernels, winners, pooled.relu_())
+            argmax[rows, nodes] = member.view(shape).transpose(0, 1)
+        ctx.save_for_backward(patches, kernels, argmax, pooled.relu_())
         return pooled
 
     @staticmethod
     def backward(ctx: Any, pooled_grad: Tensor) -> tuple[Tensor, Tensor]:
-        patches, kernels, winners, pooled = ctx.saved_tensors
+        patches, kernels, argmax, pooled = ctx.saved_tensors
         patches_grad, kernels_grad = torch.empty_like(patches), torch.zeros_like(kernels)
         for nodes, rows in _tiles(patches, kernels):
             tile = patches[nodes, :, :, rows]
             # A ReLU's slope is the sign of its output.
             grad = pooled[rows, nodes].sign().mul_(pooled_grad[rows, nodes])
-            grad, member = (t.transpose(0, 1)[:, None] for t in (grad, winners[rows, nodes].long()))
+            grad, member = (t.transpose(0, 1)[:, None] for t in (grad, argmax[rows, nodes].long()))
             spread = grad.new_zeros(len(tile), tile.shape[1:3].numel(), *grad.shape[2:])
             product_grad = spread.scatter_(1, member, grad).view(
                 *tile.shape[:2], -1, grad.shape[-1]
@@ -151,10 +151,10 @@ class _WindowMax(torch.autograd.Function):
 
 def _tiles(patches: Tensor, kernels: Tensor) -> Iterator[tuple[slice, slice]]:
     windows, row_count = len(patches), patches.shape[3]
-    room = max(
+    tile_rows = max(
         1, TILE_ELEMENTS[patches.device.type] // (patches.shape[1:3].numel() * kernels.shape[-1])
     )
-    rows, nodes = min(room, row_count), max(1, room // row_count)
+    rows, nodes = min(tile_rows, row_count), max(1, tile_rows // row_count)
     for node, row in itertools.product(range(0, windows, nodes), range(0, row_count, rows)):
         yield slice(node, node + nodes), slice(row, row + rows)
 

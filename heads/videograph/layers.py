@@ -42,5 +42,5 @@ class GraphEmbedding(nn.Module):
         return depthwise(depthwise(z, self.timewise, axis=1), self.nodewise, axis=2)
 
     def forward(self, z: Tensor) -> Tensor:
-        # ReLU and max commute, and after the pool it has a ninth as much to do.
+        # ReLU and max commute, and after the pool the ReLU has a ninth as many elements.
         return pool_graphs(self.normed(z)).relu()

@@ -92,7 +92,7 @@ class VideoGraph(NodeHead):
 
     def classify(self, embedded: Tensor) -> Tensors:
         graphs = self.later_layers(self._first_graphs(embedded)).unflatten(0, (len(embedded), -1))
-        # The nodes stay apart: their mean would hide which of them responded, and learn slowly.
+        # The nodes are not averaged: that would hide which one responded, and slow the learning.
         return self.classifier(graphs.amax(dim=(1, 2)).flatten(1))
 
     def _attend(self, features: Tensor, concepts: Tensor) -> Tensor:
@@ -101,7 +101,7 @@ class VideoGraph(NodeHead):
 
     def _first_graphs(self, features: Tensor) -> Tensor:
         """A graph for each cell of each clip's grid: graphs x time x nodes x channels."""
-        # The logits share a large offset, beside which half precision would keep little.
+        # The logits share a large offset, so half precision would lose their differences.
         with torch.autocast(features.device.type, enabled=False):
             concepts = self.concepts()
             alpha = self._attend(features, concepts).movedim(1, 3).flatten(end_dim=2)

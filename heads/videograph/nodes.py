@@ -14,7 +14,7 @@ from heads.tasks import Task
 from stores.errors import SettingsError
 from stores.manifest import Entry
 
-MOST_CLUSTERED = 20_000
+MOST_KMEANS_VECTORS = 20_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +24,7 @@ class NodeSettings(Recipe):
 
 
 class NodeHead(Head):
-    """The report shows any subclass's nodes and graphs through the three methods it defines."""
+    """A head with nodes. The report plots its `concepts`, `attention` and `activations`."""
 
     def __init__(self, settings: NodeSettings, task: Task, row_shape: Sequence[int]) -> None:
         super().__init__(settings, task, row_shape)
@@ -49,7 +49,7 @@ class NodeHead(Head):
         raise NotImplementedError
 
     def activations(self, embedded: Tensor) -> Tensor:
-        """Of the last graph layer, before its pool: clips x cells x time x nodes x channels."""
+        """The last graph layer's unpooled output: clips x cells x time x nodes x channels."""
         raise NotImplementedError
 
     def observe(self) -> tuple[dict[str, float], Tensor | None]:
@@ -61,7 +61,7 @@ def _centroids(features: Tensor, count: int) -> Tensor:
     from sklearn.cluster import KMeans
 
     vectors = features.flatten(end_dim=-2)
-    vectors = vectors[torch.randperm(len(vectors))[:MOST_CLUSTERED]]
+    vectors = vectors[torch.randperm(len(vectors))[:MOST_KMEANS_VECTORS]]
     if len(vectors) < count:
         raise SettingsError(f"k-means cannot find {count} nodes in {len(vectors)} feature vectors")
     return torch.from_numpy(
@@ -70,7 +70,7 @@ def _centroids(features: Tensor, count: int) -> Tensor:
 
 
 def _standardised(nodes: Tensor) -> Tensor:
-    """Points in the unit cube, like centroids, share one direction: all would attend alike."""
+    """Centre and scale the nodes. Otherwise they all point one way, and so attend alike."""
     centred = nodes - nodes.mean(dim=0)
     return centred / centred.std().clamp_min(1e-12)
 

@@ -1,4 +1,4 @@
-"""The `longact` command. Each command imports its machinery when run, so help answers at once."""
+"""The `longact` command. Each command imports what it needs when run, so --help is fast."""
 
 import atexit
 import gc
@@ -55,10 +55,10 @@ def main() -> None:
       longact train videos features.zarr run
       longact evaluate run
     """
-    # Searching torch's many lasting objects for garbage costs a third of a second.
+    # Collect garbage rarely: scanning torch's long-lived objects costs a third of a second.
     gc.set_threshold(100_000)
     atexit.register(_skip_last_collection)
-    # With small pages, a tenth of a CPU's work on large tensors goes to faulting them in.
+    # Use huge pages. With small ones, page faults take a tenth of the time on large tensors.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     # NumPy's and SciPy's idle threads sleep after 2**20 cycles, not after a tenth of a second.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")

@@ -30,9 +30,9 @@ skip_missing_option = click.option(
 region_option = click.option(
     "--region",
     metavar="LEFT,TOP,WIDTH,HEIGHT",
-    help="The part of the picture to use, in pixels or in shares such as 0.5,0,0.5,1.",
+    help="The part of the picture to use, in pixels or in fractions such as 0.5,0,0.5,1.",
 )
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON alone.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
 
 
 def key_values(_: click.Context, __: click.Parameter, items: tuple[str, ...]) -> dict[str, str]:
@@ -61,7 +61,9 @@ def compute_options(command: Callable[..., None]) -> Callable[..., None]:
     @click.option(
         "--queue", type=click.Choice(list(QUEUES)), help="Start the workers as batch jobs."
     )
-    @click.option("--place", "params", type=EXISTING, help="Read these four from a params.yaml.")
+    @click.option(
+        "--place", "params", type=EXISTING, help="Read the four options above from a params.yaml."
+    )
     @functools.wraps(command)
     def with_options(params: Path | None, **options: Any) -> None:
         chosen = {name: options.pop(name) for name in ("device", "workers", "scheduler", "queue")}

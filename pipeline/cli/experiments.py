@@ -40,7 +40,7 @@ from pipeline.cluster.compute import ComputeOptions
     callback=key_values,
     help="Values to try. Repeatable.",
 )
-@click.option("--seeds", default=3, type=POSITIVE)
+@click.option("--seeds", default=3, type=POSITIVE, help="How many seeds to train with.")
 @click.option("--folds", type=click.IntRange(2), help="Cross-validate, keeping groups together.")
 @click.option(
     "--order",
@@ -48,15 +48,15 @@ from pipeline.cluster.compute import ComputeOptions
     multiple=True,
     default=["natural"],
     type=ORDERS,
-    help="Of time in evaluation. Repeatable.",
+    help="The order of the segments in evaluation. Repeatable.",
 )
 @click.option("--split", default="test", type=click.Choice(["val", "test"]))
 @click.option(
-    "--paper", metavar="DATASET", help="Put the papers' figures for it beside the results."
+    "--paper", metavar="DATASET", help="Show this data set's published results beside yours."
 )
 @compute_options
 @skip_missing_option
-@click.option("--replace", is_flag=True, help="Discard runs in OUT of other settings or code.")
+@click.option("--replace", is_flag=True, help="Discard runs in OUT whose settings or code differ.")
 def sweep(vary: dict[str, str], compute: ComputeOptions, **options: Any) -> None:
     """Train and score several heads, settings, seeds or folds.
 

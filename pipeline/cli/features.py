@@ -1,4 +1,4 @@
-"""The commands of stage one."""
+"""Commands that extract features, or preview the backbone's input."""
 
 import functools
 from collections.abc import Callable
@@ -23,13 +23,13 @@ from stores.errors import LongactError, listing
 
 
 def feature_options(command: Callable[..., None]) -> Callable[..., None]:
-    """The fields of `FeatureSettings`."""
+    """Add an option for each field of `FeatureSettings`."""
 
     @click.option("--backbone", help="vgg16_bn and more: see `longact list`.  [default: i3d]")
     @click.option("--weights", type=ANY_PATH, help="The backbone's weights, instead of a download.")
-    @click.option("--segments", type=int, help="Positions a clip.  [default: 64; keyframes: 15]")
-    @click.option("--grid", type=int, help="Pool each map to N x N.  [default: keep it whole]")
-    @click.option("--pooling", type=POOLINGS, help="For --grid.  [default: max]")
+    @click.option("--segments", type=int, help="Segments per clip.  [default: 64; keyframes: 15]")
+    @click.option("--grid", type=int, help="Pool each map to N x N.  [default: no pooling]")
+    @click.option("--pooling", type=POOLINGS, help="How --grid pools.  [default: max]")
     @click.option("--size", type=int, help="Side of the input square.  [default: the backbone's]")
     @click.option(
         "--squash",
@@ -39,7 +39,7 @@ def feature_options(command: Callable[..., None]) -> Callable[..., None]:
     )
     @region_option
     @click.option("--layer", help="For VGG, an earlier layer such as relu5_2.")
-    @click.option("--stride", type=int, help="A burst every N frames, however many that makes.")
+    @click.option("--stride", type=int, help="A segment every N frames, instead of a fixed count.")
     @click.option("--burst", type=int, help="Frames in a burst.  [default: the backbone's]")
     @click.option("--fps", type=float, help="Resample to this frame rate first.")
     @click.option(
@@ -60,8 +60,8 @@ def feature_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.argument("store")
 @feature_options
 @compute_options
-@click.option("--batch-size", type=POSITIVE, help="Bursts a batch.  [default: by device]")
-@click.option("--cores", type=POSITIVE, help="CPU cores to use in process.  [default: all]")
+@click.option("--batch-size", type=POSITIVE, help="Bursts per batch.  [default: by device]")
+@click.option("--cores", type=POSITIVE, help="CPU cores to use without workers.  [default: all]")
 @click.option(
     "--stall-seconds",
     default=120.0,
@@ -74,13 +74,15 @@ def feature_options(command: Callable[..., None]) -> Callable[..., None]:
     metavar="ID|PATH",
     help="Extract a clip, video or folder of videos again. Repeatable.",
 )
-@click.option("--replace", is_flag=True, help="Take no setting from STORE; empty it if it differs.")
+@click.option(
+    "--replace", is_flag=True, help="Ignore STORE's settings, and empty it if they differ."
+)
 def extract(source: Path, store: str, compute: ComputeOptions, **options: Any) -> None:
     """Turn clips into features in a Zarr store.
 
     A rerun extracts only the clips that are new, changed or unfinished, and takes the store's own
-    settings for all that is not given. A bad video is named, the rest are finished, and the exit
-    status is 1.
+    settings for the options that are not given. If a video fails, it is reported, the rest are
+    finished, and the exit status is 1.
 
     \b
     Example:
@@ -89,7 +91,7 @@ def extract(source: Path, store: str, compute: ComputeOptions, **options: Any) -
     from extract.job import extract
     from extract.settings import FeatureSettings
 
-    running = {
+    job_options = {
         name: options.pop(name)
         for name in ("batch_size", "cores", "stall_seconds", "redo", "replace")
     }
@@ -98,8 +100,10 @@ def extract(source: Path, store: str, compute: ComputeOptions, **options: Any) -
             from pipeline.cluster.extraction import ClusterExtraction
             from pipeline.cluster.pool import Pool
 
-            running["cluster"] = ClusterExtraction(stack.enter_context(Pool(compute)))
-        done = extract(source, store, FeatureSettings(**options), device=compute.device, **running)
+            job_options["cluster"] = ClusterExtraction(stack.enter_context(Pool(compute)))
+        done = extract(
+            source, store, FeatureSettings(**options), device=compute.device, **job_options
+        )
     counts = (
         f"{done.extracted} extracted, {done.up_to_date} up to date, {len(done.failures)} failed"
     )
@@ -112,7 +116,7 @@ def extract(source: Path, store: str, compute: ComputeOptions, **options: Any) -
 @click.command()
 @click.argument("source", metavar="VIDEO|MANIFEST|FOLDER", type=EXISTING)
 @click.argument("out", type=FILE)
-@click.option("--clip", "clip_id", metavar="ID", help="Which of the clips.  [default: the first]")
+@click.option("--clip", "clip_id", metavar="ID", help="The clip to show.  [default: the first]")
 @click.option("--store", help="Take the settings that are not given from this store.")
 @feature_options
 def preview(

@@ -11,7 +11,7 @@ from pipeline.cli.common import EXISTING, FILE, FOLDER, dataset_option
 @click.argument("source", type=EXISTING)
 @click.argument("out", type=FILE)
 @dataset_option
-@click.option("--videos", type=FOLDER, help="Where its videos are.  [default: SOURCE]")
+@click.option("--videos", type=FOLDER, help="The data set's videos.  [default: SOURCE]")
 @click.option("--split", help="For Breakfast: paper (the default), s1, s2, s3 or s4.")
 @click.option("--replace", is_flag=True, help="Overwrite an OUT that has other content.")
 def manifest(

@@ -23,7 +23,7 @@ SECONDS = click.FloatRange(0, min_open=True)
 @click.argument("run", type=ANY_PATH)
 @click.argument("inputs", metavar="VIDEO...", nargs=-1, required=True, type=ANY_PATH)
 @click.option("--window", type=SECONDS, help="Slide a window of this many seconds.")
-@click.option("--step", type=SECONDS, help="Seconds between windows.  [default: half of one]")
+@click.option("--step", type=SECONDS, help="Seconds between windows.  [default: half a window]")
 @click.option("--weights", type=EXISTING, help="The backbone's file, or a folder that holds it.")
 @region_option
 @device_option

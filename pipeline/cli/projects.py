@@ -13,8 +13,8 @@ from pipeline.cli.common import EXISTING, FOLDER, show
 @click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
 @click.option("--videos", type=FOLDER, help="Linked as DIR/videos.  [default: an empty folder]")
 @click.option("--dataset", help="breakfast, charades, epic55, epic100 or epic55-videos.")
-@click.option("--annotations", type=FOLDER, help="The data set's.  [default: --videos]")
-@click.option("--backbone", help="For your own videos.  [default: i3d]")
+@click.option("--annotations", type=FOLDER, help="The data set's annotations.  [default: --videos]")
+@click.option("--backbone", help="The backbone for your own videos.  [default: i3d]")
 @click.option("--weights", type=EXISTING, help="The backbone's weights, instead of a download.")
 def init(folder: Path, **options: Any) -> None:
     """Write a DVC project for your videos or a paper's tables.
@@ -37,7 +37,7 @@ def init(folder: Path, **options: Any) -> None:
 def inputs(params: Path, out: Path, name: str | None) -> None:
     """Write a DVC project's manifest and the hashes of all its inputs.
 
-    It is the first stage of a project from `longact init`, by which DVC sees what has changed.
+    This is the first stage of a project from `longact init`. It lets DVC see what has changed.
 
     \b
     Example:
@@ -62,8 +62,8 @@ def list_() -> None:
 
     backbones, heads = {}, {}
     for name in BACKBONES.names():
-        kind = BACKBONES[name]
-        backbones[name] = f"{kind.shape:13} {kind.weights_source}; {kind.licence}"
+        backbone = BACKBONES[name]
+        backbones[name] = f"{backbone.shape:13} {backbone.weights_source}; {backbone.licence}"
     common = vars(Recipe())
     for name in HEADS.names():
         head = HEADS[name]

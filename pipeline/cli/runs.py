@@ -1,4 +1,4 @@
-"""Commands of stage two."""
+"""Commands that train a head and score the run."""
 
 from pathlib import Path
 from typing import Any
@@ -29,11 +29,13 @@ LEVEL = click.IntRange(0, 5)
     "--head", default="videograph", help="states, timeception and more: see `longact list`."
 )
 @click.option("--preset", help="A named recipe, such as paper.")
-@click.option("--rules", type=EXISTING, help="For states: a verb,noun,before,after table.")
+@click.option("--rules", type=EXISTING, help="For --head states: a verb,noun,before,after table.")
 @set_option
 @click.option("--seed", default=0, type=click.IntRange(0, 2**32 - 1))
 @device_option
-@click.option("--memory-gb", default=4.0, type=click.FloatRange(0), help="For keeping features.")
+@click.option(
+    "--memory-gb", default=4.0, type=click.FloatRange(0), help="Memory for caching features."
+)
 @skip_missing_option
 @click.option("--replace", is_flag=True, help="Discard a finished or different run in RUN.")
 def train(rules: Path | None, settings: dict[str, object], **options: Any) -> None:
@@ -59,10 +61,10 @@ def train(rules: Path | None, settings: dict[str, object], **options: Any) -> No
     "--order",
     default="natural",
     type=ORDERS,
-    help="The order of time.",
+    help="The order in which the head sees the segments.",
 )
 @click.option("--manifest", type=EXISTING, help="New footage: a manifest or folder.")
-@click.option("--store", help="Its features.  [default: the run's store]")
+@click.option("--store", help="The clips' features.  [default: the run's store]")
 @click.option("--out", type=ANY_PATH, help="Where to save.  [default: RUN/evaluations/SPLIT]")
 @skip_missing_option
 @device_option
@@ -88,8 +90,8 @@ def evaluate(as_json: bool, **options: Any) -> None:
 @click.option("--challenge", required=True, type=click.Choice(["epic55", "epic100", "charades"]))
 @click.option("--store", help="The features.  [default: the run's store]")
 @click.option("--sls-pt", type=LEVEL, help="EPIC-100's pre-training level.  [default: by backbone]")
-@click.option("--sls-tl", type=LEVEL, help="Its level of training labels.  [default: 3]")
-@click.option("--sls-td", type=LEVEL, help="Its level of training data.  [default: 3]")
+@click.option("--sls-tl", type=LEVEL, help="EPIC-100's training labels level.  [default: 3]")
+@click.option("--sls-td", type=LEVEL, help="EPIC-100's training data level.  [default: 3]")
 @device_option
 def submission(
     run: Path, out: Path, challenge: str, store: str | None, device: str, **levels: int | None

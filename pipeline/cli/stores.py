@@ -82,7 +82,7 @@ def prune(sources: tuple[Path, ...], store: str, dry_run: bool) -> None:
     type=LAYOUTS,
     help="TxC for ActionFormer and OpenTAD; CxT, with a column for each frame, for MS-TCN.",
 )
-@click.option("--pooling", type=POOLINGS, help="Over space.  [default: the store's]")
+@click.option("--pooling", type=POOLINGS, help="How to pool over space.  [default: the store's]")
 def export(folder: Path, **options: Any) -> None:
     """Write a .npy for each clip, for other tools.
 
@@ -98,9 +98,15 @@ def export(folder: Path, **options: Any) -> None:
 @click.command("import")
 @click.argument("folder", metavar="DIR", type=FOLDER)
 @click.argument("where", metavar="STORE")
-@click.option("--layout", type=LAYOUTS, help="[default: told from the shapes]")
-@click.option("--step-seconds", type=float, help="Between positions.  [default: 1]")
-@click.option("--source", metavar="NAME", help="What made them; imports of one name are alike.")
+@click.option(
+    "--layout", type=LAYOUTS, help="The arrays' axes.  [default: inferred from the shapes]"
+)
+@click.option("--step-seconds", type=float, help="Seconds between segments.  [default: 1]")
+@click.option(
+    "--source",
+    metavar="NAME",
+    help="What made the features. Imports that share a NAME count as compatible.",
+)
 @click.option("--replace", "replace_store", is_flag=True, help="Empty STORE first if it differs.")
 def import_(where: str, **options: Any) -> None:
     """Make a store from .npy files, to train without videos.

@@ -25,7 +25,7 @@ class ComputeOptions:
 
     Args:
         device: "auto", "cpu", "cuda" or "cuda:N".
-        workers: How many local dask workers to start, or with `queue`, batch jobs. 0 is in process.
+        workers: How many local dask workers to start, or with `queue`, batch jobs. 0 starts none.
         scheduler: The address of a running dask scheduler.
         queue: The batch system, such as "slurm".
     """
@@ -48,7 +48,7 @@ class ComputeOptions:
                 f"no queue is named '{self.queue}'; choose from: {', '.join(QUEUES)}"
             )
         if self.queue and not self.workers:
-            raise SettingsError("say with workers how many batch jobs to keep running")
+            raise SettingsError("a queue needs workers: how many batch jobs to keep running")
 
     @property
     def is_cluster(self) -> bool:
@@ -56,7 +56,7 @@ class ComputeOptions:
 
     @classmethod
     def chosen(cls, params: Path | None, **options: Any) -> Self:
-        """The `place` section of a params.yaml, with the options that are not None on top."""
+        """Read the `place` section of a params.yaml. Options that are not None override it."""
         section = {} if params is None else _read_section(params)
         if unknown := section.keys() - {field.name for field in fields(cls)}:
             raise SettingsError(f"{params}: place has no setting named '{min(unknown)}'")

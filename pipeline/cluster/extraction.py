@@ -1,4 +1,4 @@
-"""Stage one on a cluster. Workers write their rows; only the outcomes come back."""
+"""Feature extraction on a cluster. Workers write their rows; only the outcomes come back."""
 
 import threading
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,7 +20,7 @@ from stores.records import require_same
 from stores.spec import FeatureSpec
 from stores.store import FeatureStore
 
-# About ten seconds of a core's work: starting a task costs little beside it, and losing one too.
+# A task is about ten seconds of work per core: its overhead is small, and it is cheap to redo.
 FRAMES_PER_CORE = 1024
 VIDEOS_SURVEYED = 20
 
@@ -36,13 +36,13 @@ class ClusterExtraction:
 
     def survey(self, work: Work, clips: Iterable[Clip]) -> list[dict[str, str]]:
         videos = list(dict.fromkeys(clip.video for clip in clips))
-        some = videos[:: -(-len(videos) // VIDEOS_SURVEYED)]
-        answers = self._pool.on_each_worker(partial(_survey, self._pool.compute, work, some))
+        sample = videos[:: -(-len(videos) // VIDEOS_SURVEYED)]
+        answers = self._pool.on_each_worker(partial(_survey, self._pool.compute, work, sample))
         if problems := [f"{worker}: {a}" for worker, a in answers.items() if isinstance(a, str)]:
             raise LongactError(listing("some workers cannot do this extraction:", problems))
-        able = [answer for answer in answers.values() if not isinstance(answer, str)]
-        self._cores = max(cores for cores, _ in able)
-        return [made_with for _, made_with in able]
+        ready = [answer for answer in answers.values() if not isinstance(answer, str)]
+        self._cores = max(cores for cores, _ in ready)
+        return [made_with for _, made_with in ready]
 
     def dispatch(self, work: Work, slots: Sequence[Slot], report: Report) -> None:
         tasks = _tasks(work, slots, self._cores, self._pool.threads())
@@ -54,7 +54,7 @@ class ClusterExtraction:
 
 
 def _tasks(work: Work, slots: Sequence[Slot], cores: int, threads: int) -> Iterator[list[Slot]]:
-    """Whole videos, long ones first, in tasks that shrink so that the workers finish together."""
+    """Group videos into tasks, long ones first. Tasks shrink so that workers finish together."""
     most = -(-cores * FRAMES_PER_CORE // (work.spec.segments * work.spec.burst_frames))
     by_clip: dict[Clip, list[Slot]] = {}
     for slot in slots:
@@ -71,7 +71,7 @@ def _tasks(work: Work, slots: Sequence[Slot], cores: int, threads: int) -> Itera
 def _survey(
     compute: ComputeOptions, work: Work, videos: Sequence[Path]
 ) -> tuple[int, dict[str, str]] | str:
-    """The cores of a task and the worker's provenance, or what is out of its reach."""
+    """On a worker: its cores per task and its provenance, or why it cannot do the work."""
     if unseen := [video for video in videos if not video.exists()]:
         return f"cannot see {unseen[0]}"
     try:
@@ -91,7 +91,7 @@ def _extract(compute: ComputeOptions, work: Work, slots: list[Slot]) -> dict[Slo
 
 def _embedder(work: Work, device: str) -> Embedder:
     with _loading:
-        # Tasks overlap, so the count that each restores when it ends must also be one.
+        # Tasks overlap, so the thread count that each restores when it ends must also be one.
         torch.set_num_threads(1)
         return _load(work.settings, work.spec, device, work.batch_size)
 

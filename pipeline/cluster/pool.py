@@ -1,4 +1,4 @@
-"""A dask cluster, started on first use, that runs a bounded window of tasks."""
+"""A dask cluster, started on first use, that is given a limited number of tasks at a time."""
 
 import logging
 import tempfile
@@ -45,11 +45,11 @@ log = logging.getLogger("longact")
 class _OnceEach(logging.Filter):
     def __init__(self) -> None:
         super().__init__()
-        self._said: set[str] = set()
+        self._logged: set[str] = set()
 
     def filter(self, record: logging.LogRecord) -> bool:
-        is_new = record.getMessage() not in self._said
-        self._said.add(record.getMessage())
+        is_new = record.getMessage() not in self._logged
+        self._logged.add(record.getMessage())
         return is_new or record.levelno < logging.WARNING
 
 
@@ -98,7 +98,7 @@ class Pool:
             return max(1, sum(self.client.nthreads().values()))
 
     def on_each_worker(self, task: Callable[[], R]) -> dict[str, R]:
-        """By the address of each worker that is there now. A dead one's share goes to another."""
+        """Run `task` on each current worker, by address. If one dies, another runs its task."""
         submit = partial(self.client.submit, task, allow_other_workers=True, pure=False)
         with _needing_the_scheduler():
             return self.client.gather({w: submit(workers=w) for w in self.client.nthreads()})
@@ -106,7 +106,7 @@ class Pool:
     def map(
         self, task: Callable[[T], R], items: Iterable[T]
     ) -> Iterator[tuple[T, R | KilledWorker]]:
-        """In order of completion. dask reruns what a dead worker held, until it gives up."""
+        """Yield each item and its result when done, or KilledWorker if dask gave up retrying."""
         client, waiting = self.client, iter(items)
         running: dict[Future[R], T] = {}
         window, next_check = 0, 0.0
@@ -141,7 +141,7 @@ class Pool:
     def _batch_cluster(self) -> Any:
         import dask_jobqueue
 
-        kind = getattr(dask_jobqueue, QUEUES[self.compute.queue or ""])
+        cluster_class = getattr(dask_jobqueue, QUEUES[self.compute.queue or ""])
         section = f"jobqueue.{self.compute.queue}"
         # Private to the user, and where the jobs can read it.
         shared = dask.config.get(f"{section}.shared-temp-directory", None) or "."
@@ -149,7 +149,7 @@ class Pool:
             tempfile.TemporaryDirectory(prefix=".longact-", dir=shared)
         )
         try:
-            cluster = kind(
+            cluster = cluster_class(
                 security=True,
                 worker_command="longact._worker",
                 shared_temp_directory=keys,
@@ -174,7 +174,7 @@ class Pool:
 
 
 def task_share(compute: ComputeOptions, alone: bool = False) -> tuple[str, int]:
-    """In a task: its device and its number of cores. `alone`, it has all of its worker's."""
+    """The current task's device and core count. With `alone`, it gets all its worker's cores."""
     worker = get_worker()
     if compute.scheduler or compute.queue:
         # These workers have a thread, and so a task, for each of their cores.

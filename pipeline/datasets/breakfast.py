@@ -57,8 +57,10 @@ def _videos(source: Source) -> list[tuple[Entry, Path]]:
             else:
                 id_, video = f"{person}_{camera}", source.video(f"{stem}.avi")
             clip = Clip(f"{id_}_{person}_{activity}", video)
-            side = "test" if int(person[1:]) in TEST_PEOPLE[split] else "train"
-            found.setdefault(clip.id, (Entry(clip, (activity,), split=side, group=person), path))
+            own_split = "test" if int(person[1:]) in TEST_PEOPLE[split] else "train"
+            found.setdefault(
+                clip.id, (Entry(clip, (activity,), split=own_split, group=person), path)
+            )
     if not found:
         raise TableError(f"{source.annotations}: holds no file like P03_cam01_P03_cereals.xml")
     return [found[id_] for id_ in sorted(found)]
@@ -66,16 +68,16 @@ def _videos(source: Source) -> list[tuple[Entry, Path]]:
 
 def _actions(path: Path) -> tuple[str, ...]:
     try:
-        # Some files have a segment that ends before it starts, and so holds no frame.
-        names = {name for first, last, name in _segments(path) if int(last) >= int(first)}
+        # Some files have an action that ends before it starts, and so holds no frame.
+        names = {name for first, last, name in _action_spans(path) if int(last) >= int(first)}
     except (ElementTree.ParseError, KeyError, ValueError) as error:
         raise TableError(f"{path}: not a Breakfast annotation ({error})") from error
     if not names:
-        raise TableError(f"{path}: holds no segments")
+        raise TableError(f"{path}: holds no actions")
     return tuple(sorted(names))
 
 
-def _segments(path: Path) -> Iterator[tuple[str, str, str]]:
+def _action_spans(path: Path) -> Iterator[tuple[str, str, str]]:
     if path.suffix == ".xml":
         for label in ElementTree.parse(path).iter("MotionLabel"):
             yield label.attrib["startPoint"], label.attrib["endPoint"], label.attrib["name"]

@@ -9,7 +9,7 @@ from stores.manifest import Entry, Manifest
 from stores.tables import Row, read_text, refuse
 
 FRAMES_FPS = 24
-_SPREADSHEET = "was the table saved from a spreadsheet? Use the original"
+_SPREADSHEET_HINT = "was the table saved from a spreadsheet? Use the original"
 
 
 def videos(source: Source) -> Manifest:
@@ -17,12 +17,12 @@ def videos(source: Source) -> Manifest:
 
     def parse(row: Row) -> Entry:
         if not re.fullmatch(r"[0-9A-Z]{5}", row["id"]):
-            raise ValueError(f"'{row['id']}' is not a video id; {_SPREADSHEET}")
+            raise ValueError(f"'{row['id']}' is not a video id; {_SPREADSHEET_HINT}")
         codes = set()
         for action in filter(None, row["actions"].split(";")):
             match = re.fullmatch(r"\s*(c\d{3}) [\d.]+ [\d.]+\s*", action)
             if not match or match[1] not in names:
-                raise ValueError(f"'{action}' is not an action; {_SPREADSHEET}")
+                raise ValueError(f"'{action}' is not an action; {_SPREADSHEET_HINT}")
             codes.add(match[1])
         clip = source.clip(row["id"], f"{row['id']}.mp4", FRAMES_FPS)
         return Entry(clip, tuple(names[code] for code in sorted(codes)))

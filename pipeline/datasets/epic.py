@@ -22,20 +22,22 @@ SEEN_EVERY = 10
 
 @dataclass(frozen=True)
 class _Edition:
+    """The tables of either EPIC-55 or EPIC-100. An "action segment" of theirs is a clip here."""
+
     source: Source
     id_column: str
-    keys: Mapping[str, list[str]]  # of verbs and of nouns, by class id
+    keys: Mapping[str, list[str]]  # the names of the verbs and of the nouns, by class id
 
-    def key(self, kind: str, number: str) -> str:
-        if not number.isdecimal() or int(number) >= len(self.keys[kind]):
-            raise ValueError(f"'{number}' is not a {kind} class")
-        return self.keys[kind][int(number)]
+    def key(self, kind: str, class_id: str) -> str:
+        if not class_id.isdecimal() or int(class_id) >= len(self.keys[kind]):
+            raise ValueError(f"'{class_id}' is not a {kind} class")
+        return self.keys[kind][int(class_id)]
 
     def listed(self, table: str, kind: str, column: str) -> list[str]:
         return self.source.table(table, [column], lambda row: self.key(kind, row[column]))
 
-    def segments(self, table: str, split: str) -> list[Entry]:
-        """By their timestamps: the frame columns assume 60 fps, which many videos do not have."""
+    def clips(self, table: str, split: str) -> list[Entry]:
+        """Read clips by timestamp: the frame columns assume 60 fps, which many videos are not."""
         labels = ["verb_class", "noun_class", "all_noun_classes"] if split != "test" else []
 
         def parse(row: Row) -> Entry:
@@ -49,15 +51,15 @@ class _Edition:
             entry = Entry(clip, split=split, group=video)
             if not labels:
                 return entry
-            numbers = [row["noun_class"], *re.findall(r"\d+", row["all_noun_classes"])]
-            nouns = tuple(dict.fromkeys(self.key("noun", number) for number in numbers))
+            class_ids = [row["noun_class"], *re.findall(r"\d+", row["all_noun_classes"])]
+            nouns = tuple(dict.fromkeys(self.key("noun", class_id) for class_id in class_ids))
             return replace(entry, verb=self.key("verb", row["verb_class"]), nouns=nouns)
 
         columns = [self.id_column, "video_id", "start_timestamp", "stop_timestamp", *labels]
         return self.source.table(table, columns, parse)
 
     def class_list(self, tag: str, tagged: Mapping[str, list[str]]) -> ClassList:
-        """In the order of the official ids, which submissions rely on."""
+        """The classes in the order of the official ids, which submissions rely on."""
         tags = {kind: dict.fromkeys(keys, "") for kind, keys in self.keys.items()}
         for kind, names in tagged.items():
             tags.setdefault(kind, {}).update(dict.fromkeys(names, tag))
@@ -66,7 +68,7 @@ class _Edition:
 
 def segments_55(source: Source) -> Manifest:
     edition = _edition_55(source)
-    labelled = edition.segments(TRAIN_55, "train")
+    labelled = edition.clips(TRAIN_55, "train")
     videos = sorted({entry.group for entry in labelled})
     seen = [video for video in videos if _participant(video) not in UNSEEN_PARTICIPANTS_55]
     subsets = dict.fromkeys(set(videos) - set(seen), "unseen")
@@ -79,7 +81,7 @@ def segments_55(source: Source) -> Manifest:
     ]
     for table, subset in (("s1", "seen"), ("s2", "unseen")):
         if source.has(name := f"EPIC_test_{table}_timestamps.csv"):
-            entries += [replace(e, subset=subset) for e in edition.segments(name, "test")]
+            entries += [replace(e, subset=subset) for e in edition.clips(name, "test")]
 
     def action(row: Row) -> str:
         return action_name(*(edition.key(kind, row[f"{kind}_class"]) for kind in ("verb", "noun")))
@@ -101,7 +103,7 @@ def segments_100(source: Source) -> Manifest:
         if split != "train":
             listing = f"EPIC_100_unseen_participant_ids_{part}.csv"
             unseen = source.table(listing, ["participant_id"], lambda row: row["participant_id"])
-        for entry in edition.segments(table, split):
+        for entry in edition.clips(table, split):
             subset = "unseen" if _participant(entry.group) in unseen else "seen"
             entries.append(entry if split == "train" else replace(entry, subset=subset))
     if not entries:
@@ -116,16 +118,14 @@ def videos_55(source: Source) -> Manifest:
     many_shot = _many_shot(edition)
     nouns = [noun for noun in edition.keys["noun"] if noun in many_shot["noun"]]
     present: dict[str, set[str]] = defaultdict(set)
-    for segment in edition.segments(TRAIN_55, "train"):
-        present[segment.group].update(
-            segment.nouns[:1] if segment.verb in many_shot["verb"] else ()
-        )
+    for entry in edition.clips(TRAIN_55, "train"):
+        present[entry.group].update(entry.nouns[:1] if entry.verb in many_shot["verb"] else ())
     entries = []
     for _, grouped in groupby(sorted(present), _participant):
         videos = list(grouped)
-        for place, video in enumerate(videos):
+        for index, video in enumerate(videos):
             labels = tuple(noun for noun in nouns if noun in present[video])
-            split = "train" if place < len(videos) * 4 // 5 else "test"
+            split = "train" if index < len(videos) * 4 // 5 else "test"
             entries.append(
                 Entry(source.clip(video, f"{video}.MP4", _frames_fps(video)), labels, split=split)
             )
@@ -148,13 +148,13 @@ def _keys(source: Source, table: str, id_column: str, key_column: str) -> list[s
     rows = sorted(
         source.table(table, [id_column, key_column], lambda r: (int(r[id_column]), r[key_column]))
     )
-    if [number for number, _ in rows] != list(range(len(rows))):
+    if [class_id for class_id, _ in rows] != list(range(len(rows))):
         raise TableError(f"{source.file(table)}: its class ids do not run from 0 without a gap")
     return [key for _, key in rows]
 
 
 def _frames_fps(video: str) -> int:
-    """Of the official frames: 50 for EPIC-100's extension, which is numbered from 101, else 60."""
+    """The official frames' rate: 50 for EPIC-100's new videos, numbered from 101, or else 60."""
     return 50 if re.fullmatch(r"P\d+_\d{3}", video) else 60
 
 

@@ -57,7 +57,7 @@ class Source:
         return replace(clip, fps=frames_fps) if clip.video.is_dir() else clip
 
     def video(self, usual: str, *others: str) -> Path:
-        """The video whose path ends in one of these, in any format; else where it usually is."""
+        """Find a video whose path ends in one of these, in any format, or fall back on `usual`."""
         for name in (usual, *others):
             wanted = Path(name)
             for path in self._videos_by_stem.get(wanted.stem, []):

@@ -100,7 +100,7 @@ def _epic55(evaluation: Evaluation, path: Path) -> None:
         for subset in ("seen", "unseen")
     }
     if not all(files.values()):
-        raise RunError("an epic55 submission needs segments of both subsets, seen and unseen")
+        raise RunError("an epic55 submission needs clips of both subsets, seen and unseen")
     _zip(path, {"version": "0.1"}, files)
 
 
@@ -109,7 +109,8 @@ def _epic100(
 ) -> None:
     _require_classes(evaluation.task, "epic100", EPIC_100_CLASSES)
     saw_video = spec.burst_frames > 1 and not spec.backbone.endswith("imagenet")
-    # Supervision levels: public images or also video; start and stop times; the training split.
+    # The defaults declare pre-training on public images (1) or video (2), labels with start and
+    # stop times (3), and training on the train split (3).
     levels = {"sls_pt": 2 if saw_video else 1, "sls_tl": 3, "sls_td": 3, **given}
     for name in sorted(levels.keys() - given.keys()):
         log.warning(
@@ -124,7 +125,7 @@ def _require_classes(task: Task, dataset: str, counts: Mapping[str, int]) -> Non
 
 
 def _logits(evaluation: Evaluation, output: str) -> NDArray[np.float64]:
-    """The server applies a softmax, which turns these back into the probabilities."""
+    """Log-probabilities, which the server's softmax turns back into the probabilities."""
     return np.log(evaluation.scores[output].clip(1e-300)).round(5)
 
 

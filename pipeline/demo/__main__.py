@@ -50,7 +50,7 @@ VideoGraph, on {natural["clips"]} held-out videos whose classes differ only in t
   accuracy              {natural["accuracy"]:4.0%}
   with time shuffled    {shuffled["accuracy"]:4.0%}   (chance is 25%)
 
-State transitions, on {forwards["clips"]} action segments of held-out videos
+State transitions, on {forwards["clips"]} action clips of held-out videos
   verb top-1            {forwards["verb"]["top1"]:4.0%}
   noun top-1            {forwards["noun"]["top1"]:4.0%}
   verb, time reversed   {backwards["verb"]["top1"]:4.0%}   (opening then looks like closing)
@@ -60,7 +60,7 @@ See what they learned in {folder}/report/report.html
 Try next, after `source .venv/bin/activate`:
   longact info {folder}/activities/features.zarr     what a store records
   dvc plots show                                 the learning curves
-  dvc exp run -S activities.train.nodes=64       reruns stage two alone
+  dvc exp run -S activities.train.nodes=64       retrains on the same features
   longact extract YOUR_VIDEOS features.zarr      your own footage; see README.md""")
 
 

@@ -20,9 +20,9 @@ ROUTINES = (
 
 
 def draw_activities(folder: Path, videos_per_class: int, seed: int) -> None:
-    for number, routine in enumerate(ROUTINES):
+    for class_index, routine in enumerate(ROUTINES):
         for take in range(videos_per_class):
-            rng = np.random.default_rng([seed, number, take])
+            rng = np.random.default_rng([seed, class_index, take])
             path = folder / "-".join(routine) / f"take{take:02}.mp4"
             write_video(path, _perform(routine, rng), FPS)
 

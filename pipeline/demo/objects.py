@@ -1,4 +1,4 @@
-"""Videos of objects that open, close, fill and empty, with a table of their action segments."""
+"""Videos of objects that open, close, fill and empty, with a table of their action clips."""
 
 import math
 from collections.abc import Iterator
@@ -35,9 +35,9 @@ def draw_objects(folder: Path, videos: int, seed: int) -> None:
     """Each video shows every action once, in an order and at a pace of its own."""
     actions = [(verb, noun) for noun, verbs in VERBS.items() for verb in verbs]
     rows = []
-    for number in range(videos):
-        rng = np.random.default_rng([seed, number])
-        name = f"scene{number:02}.mp4"
+    for index in range(videos):
+        rng = np.random.default_rng([seed, index])
+        name = f"scene{index:02}.mp4"
         pictures: list[NDArray[np.uint8]] = []
         for choice in rng.permutation(len(actions)):
             start = len(pictures)
@@ -81,11 +81,11 @@ def _box(openness: float) -> tuple[Points, Points]:
 
 
 def _door(openness: float) -> tuple[Points, Points]:
-    edge, reach = 0.6 - 1.0 * openness, 1.2 + 0.25 * openness
+    edge, half_height = 0.6 - 1.0 * openness, 1.2 + 0.25 * openness
     return _corners(-0.6, -1.2, 0.6, 1.2), [
         (-0.6, -1.2),
-        (edge, -reach),
-        (edge, reach),
+        (edge, -half_height),
+        (edge, half_height),
         (-0.6, 1.2),
     ]
 

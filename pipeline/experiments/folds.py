@@ -12,7 +12,7 @@ from stores.manifest import Manifest
 
 
 def grouped_folds(manifest: Manifest, count: int) -> list[Manifest]:
-    """Each labelled clip is in the test split of exactly one, together with its group."""
+    """A manifest for each fold. Each labelled clip is tested in exactly one, with its group."""
     groups = group_entries([entry for entry in manifest.entries if manifest.is_labelled(entry)])
     if len(groups) < count:
         raise SettingsError(
@@ -24,17 +24,17 @@ def grouped_folds(manifest: Manifest, count: int) -> list[Manifest]:
     strata = [repr(entry.classes[:1]) for entry in entries]
     can_stratify = np.unique(strata, return_counts=True)[1].min() >= count
     splitter = StratifiedGroupKFold(count) if can_stratify else GroupKFold(count)
-    # A class whose only clips are being tested is then still a class.
+    # List every class, so that a fold keeps one whose clips are all in its test split.
     tags: dict[str, dict[str, str]] = {}
     for kind, name in sorted({named for entry in entries for named in entry.classes}):
         tags.setdefault(kind, {})[name] = ""
     folds = []
     for _, test in splitter.split(strata, strata, names):
         tested = set(test.tolist())
-        sides = [
+        fold_entries = [
             replace(e, split="test" if n in tested else "train") for n, e in enumerate(entries)
         ]
         folds.append(
-            replace(manifest, entries=sides, classes=ClassList(tags | manifest.classes.tags))
+            replace(manifest, entries=fold_entries, classes=ClassList(tags | manifest.classes.tags))
         )
     return folds

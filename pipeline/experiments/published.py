@@ -55,7 +55,7 @@ PUBLISHED: dict[tuple[str, str, str, str, str], float | None] = {
 
 
 def published(dataset: str, backbone: str, variant: str, order: str, metric: str) -> float | None:
-    """As a fraction. Any preset of a head is held against the paper's one figure for it."""
+    """The paper's result as a fraction, or None. All the presets of a head share one result."""
     head, space, settings = variant.partition(" ")
     figure = PUBLISHED.get(
         (dataset, backbone, head.partition(":")[0] + space + settings, order, metric)

@@ -19,7 +19,7 @@ RECORD = "sweep.json"
 
 @dataclass(frozen=True)
 class Outcome:
-    """One run's metrics in one order of time."""
+    """One run's metrics, with the segments in one order."""
 
     variant: str
     seed: int
@@ -40,7 +40,7 @@ class Result:
 
 
 def summarise(outcomes: Sequence[Outcome], backbone: str, dataset: str | None) -> list[Result]:
-    """A seed's folds are averaged first, each by its number of clips."""
+    """Each metric's mean and spread over seeds. Folds are averaged first, weighted by clips."""
     folds: dict[tuple[str, str, str], dict[int, list[tuple[float, int]]]] = defaultdict(dict)
     for outcome in outcomes:
         for metric, value in fractions(outcome.metrics):
@@ -71,7 +71,7 @@ def summarise(outcomes: Sequence[Outcome], backbone: str, dataset: str | None) -
 
 
 def fractions(metrics: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
-    """Each score under a dotted name, without the counts."""
+    """Flatten nested metrics to (dotted name, score) pairs, leaving out the counts."""
     for name, value in metrics.items():
         if isinstance(value, Mapping):
             yield from fractions(value, f"{prefix}{name}.")
@@ -110,7 +110,7 @@ def gather_tables(folder: PathName, out: PathName | None = None) -> str:
         named = {
             f"{name} {r.variant} {r.order} {r.metric}": r
             for name, rs in sweeps.items()
-            for r in _main(rs)
+            for r in _main_results(rs)
         }
         write_json(
             out / "metrics.json",
@@ -125,7 +125,7 @@ def gather_tables(folder: PathName, out: PathName | None = None) -> str:
 
 
 def load_sweep(folder: Path) -> tuple[list[Result], list[Path]]:
-    """Its results, and the folders of its runs."""
+    """A sweep's results, and the folders of its runs."""
     try:
         record = json.loads((folder / RECORD).read_bytes())
         return [Result(**r) for r in record["results"]], [folder / run for run in record["runs"]]
@@ -134,7 +134,7 @@ def load_sweep(folder: Path) -> tuple[list[Result], list[Path]]:
 
 
 def as_markdown(results: Sequence[Result]) -> str:
-    """In percent."""
+    """The results as a Markdown table, in percent."""
     table = [["backbone", "head", "order of time", "metric", "mean ± spread", "seeds", "paper"]]
     table += [
         [
@@ -143,7 +143,7 @@ def as_markdown(results: Sequence[Result]) -> str:
             str(r.seeds),
             "" if r.paper is None else f"{100 * r.paper:.1f}",
         ]
-        for r in _main(results)
+        for r in _main_results(results)
     ]
     if all(result.paper is None for result in results):
         table = [row[:-1] for row in table]
@@ -152,12 +152,12 @@ def as_markdown(results: Sequence[Result]) -> str:
     return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in table)
 
 
-def _main(results: Sequence[Result]) -> list[Result]:
-    """Where a paper gives figures, only its metrics, and mAP by both conventions."""
+def _main_results(results: Sequence[Result]) -> list[Result]:
+    """The results to show. If a paper gives any, keep only its metrics and the plain mAP."""
     given = {result.metric for result in results if result.paper is not None}
     return [result for result in results if not given or result.metric in {*given, "map"}]
 
 
 def plain(text: str) -> str:
-    """Text that Markdown will not take for markup."""
+    """Escape text so that Markdown does not read it as markup."""
     return re.sub(r"[\\`*\[\]<>|&]", r"\\\g<0>", " ".join(text.split()))

@@ -27,7 +27,7 @@ from stores.progress import progress_bar
 
 MOST_SEEDS = 1000
 # torch has one random generator for a process, which a worker's threads must not share.
-_SEEDED = threading.Lock()
+_RNG_LOCK = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -81,8 +81,8 @@ def sweep(
         settings: Settings for every head that has them.
         vary: For each setting to vary, the values to try.
         seeds: How many seeds to train with.
-        folds: Cross-validate over all the labelled clips in so many folds, whatever their splits.
-        orders: The orders of time to score in: "natural", "reversed" or "random".
+        folds: Cross-validate over all the labelled clips in this many folds, ignoring splits.
+        orders: The orders of the segments to score in: "natural", "reversed" or "random".
         split: The split to score, "val" or "test".
         paper: The data set whose published figures go beside the results.
         place: Where the runs are trained.
@@ -101,16 +101,16 @@ def sweep(
         _Trial(variant, seed, *fold)
         for variant, seed, fold in itertools.product(variants, range(seeds), manifests.items())
     ]
-    attempt = partial(
-        _attempt, features.location, folder, split, orders, compute, skip_missing, replace
+    run_trial = partial(
+        _run_trial, features.location, folder, split, orders, compute, skip_missing, replace
     )
     outcomes = []
     with ExitStack() as stack:
-        finished: Iterator[tuple[_Trial, object]] = ((trial, attempt(trial)) for trial in trials)
+        finished: Iterator[tuple[_Trial, object]] = ((trial, run_trial(trial)) for trial in trials)
         if compute.is_cluster:
             from pipeline.cluster.pool import Pool
 
-            finished = stack.enter_context(Pool(compute)).map(attempt, trials)
+            finished = stack.enter_context(Pool(compute)).map(run_trial, trials)
         for trial, by_order in progress_bar(len(trials), "run", progress, iterable=finished):
             if not isinstance(by_order, dict):
                 raise LongactError(f"{folder / trial.folder}: every worker that tried it died")
@@ -125,7 +125,7 @@ def sweep(
 def _variants(
     heads: Sequence[str], settings: Mapping[str, object], vary: Mapping[str, Sequence[object]]
 ) -> Iterator[_Variant]:
-    """Each head takes those of the settings that it has."""
+    """Each combination of a head and varied values. A head ignores settings that it lacks."""
     unused = {*settings, *vary}
     for name in dict.fromkeys(heads):
         head, _, preset = name.partition(":")
@@ -143,7 +143,7 @@ def _variants(
         raise SettingsError(f"none of these heads has a setting named '{min(unused)}'")
 
 
-def _attempt(
+def _run_trial(
     store: Location,
     out: Path,
     split: str,
@@ -160,7 +160,7 @@ def _attempt(
         device, cores = task_share(compute, alone=True)
         torch.set_num_threads(cores)
     variant, folder = trial.variant, out / trial.folder
-    with _SEEDED:
+    with _RNG_LOCK:
         train(
             trial.manifest,
             store,

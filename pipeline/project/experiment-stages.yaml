@@ -1,6 +1,6 @@
 # params.yaml lists the experiments. Stores and sweeps persist, so an interrupted stage resumes.
 stages:
-  # It runs every time, and hashes what DVC cannot watch: the videos, wherever they are, the
+  # This stage always runs, and hashes what DVC cannot track: the videos, wherever they are, the
   # weights, the rules and longact's code. Unchanged files are not read again.
   manifest:
     foreach: ${manifests}

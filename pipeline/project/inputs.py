@@ -1,4 +1,4 @@
-"""A project's first stage. It puts all that DVC cannot watch into files that DVC can."""
+"""A project's first stage. It hashes the inputs that DVC cannot track into files that it can."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -16,13 +16,13 @@ from stores.fingerprints import content_hashes, fingerprints
 from stores.manifest import Manifest, read_manifest, write_manifest
 from stores.manifest.folder import visible_files
 
-# DVC puts the names of these into shell commands as they are.
+# DVC puts the names in these sections into shell commands without quoting them.
 NAMING_SECTIONS = ("manifests", "features", "experiments", "reports", "submissions")
 PLAIN_NAME = re.compile(r"\w[\w.+=%/-]*")
 
 
 def write_inputs(params_path: Path, out: Path, name: str | None = None) -> int:
-    """`name` is one of a data set project's `manifests`. Gives the number of clips."""
+    """Write the manifest and hashes, and return the clip count. `name` is a key of `manifests`."""
     project, params = params_path.parent, _read_params(params_path)
     manifest = _read_source(params_path, params, name)
     clips, table = [entry.clip for entry in manifest.entries], out / "clips.csv"
@@ -76,7 +76,7 @@ def _read_source(path: Path, params: Mapping[str, Any], name: str | None) -> Man
 
 
 def _values_of(option: str, node: object) -> Iterator[str]:
-    """Wherever it is given: as `rules: PATH`, or in `set` or `vary` as `rules=PATH,PATH`."""
+    """Every value of an option: as `rules: PATH`, or in `set` or `vary` as `rules=PATH,PATH`."""
     if isinstance(node, dict):
         for key, value in node.items():
             if key == option and isinstance(value, str):

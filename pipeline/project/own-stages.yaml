@@ -1,7 +1,7 @@
 # The store and the run persist between attempts, so that only what has changed is redone.
 stages:
-  # It runs every time, and hashes what DVC cannot watch: the videos, wherever they are, the class
-  # list, the weights, the rules and longact's code. Unchanged files are not read again.
+  # This stage always runs, and hashes what DVC cannot track: the videos, wherever they are, the
+  # class list, the weights, the rules and longact's code. Unchanged files are not read again.
   manifest:
     cmd: longact inputs params.yaml manifest
     always_changed: true

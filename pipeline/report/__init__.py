@@ -22,7 +22,7 @@ from stores.location import Where
 
 
 @dataclass(frozen=True)
-class _Shown:
+class _PageFigure:
     title: str
     caption: str
     file: str
@@ -58,12 +58,12 @@ def write_report(
 
     svgs: dict[Path, bytes] = {}
 
-    def saved(prefix: str, exhibits: Iterable[Exhibit]) -> Iterator[_Shown]:
+    def saved(prefix: str, exhibits: Iterable[Exhibit]) -> Iterator[_PageFigure]:
         for exhibit in exhibits:
             svg, path = to_svg(exhibit.figure), figures / f"{prefix}{exhibit.name}.svg"
             svgs[path] = svg
             data = base64.b64encode(svg).decode()
-            yield _Shown(exhibit.title, exhibit.caption, f"{figures.name}/{path.name}", data)
+            yield _PageFigure(exhibit.title, exhibit.caption, f"{figures.name}/{path.name}", data)
 
     with paper_style():
         sections = [
@@ -81,7 +81,7 @@ def write_report(
 
 
 def _replace_figures(page: Path, folder: Path, svgs: Mapping[Path, bytes]) -> None:
-    """Those of the earlier page give way. No other file in the folder is touched."""
+    """Replace the earlier page's figures. No other file in the folder is touched."""
     text = page.read_text(encoding="utf-8", errors="replace") if page.exists() else ""
     names = re.findall(r"<code>[^<]*/([^</]+\.svg)</code></figcaption>", text)
     earlier = {folder / html.unescape(name) for name in names}
@@ -99,7 +99,7 @@ def _exhibits(reported: ReportedRun) -> Iterator[Exhibit]:
     head = reported.head
     if isinstance(head, NodeHead):
         yield graphs.node_drift(reported)
-    if _score(reported):
+    if _try_scoring(reported):
         yield from performance.by_class(reported)
         if isinstance(head, NodeHead):
             yield from graphs.from_features(reported, head)
@@ -111,8 +111,8 @@ def _exhibits(reported: ReportedRun) -> Iterator[Exhibit]:
     reported.release()
 
 
-def _score(reported: ReportedRun) -> bool:
-    """Score the run in each order. False if it lacks its features, and has only saved scores."""
+def _try_scoring(reported: ReportedRun) -> bool:
+    """Score the run in each order. Without its features, load saved scores and return False."""
     try:
         for order in ORDERS:
             reported.evaluation(order)

@@ -40,6 +40,8 @@ STYLE: dict[Any, Any] = {
 
 @dataclass(frozen=True)
 class Exhibit:
+    """A figure with its title and caption. `name` goes into its file's name."""
+
     name: str
     title: str
     caption: str
@@ -87,4 +89,5 @@ def filmstrip(axes: Axes, pictures: Sequence[NDArray[np.uint8]]) -> None:
 
 
 def spread_out(total: int, count: int) -> list[int]:
+    """Up to `count` evenly spaced indices below `total`."""
     return np.linspace(0, total - 1, min(total, count)).round().astype(int).tolist()

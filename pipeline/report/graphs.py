@@ -20,7 +20,7 @@ from pipeline.report.reported_run import ReportedRun
 from stores.manifest import Entry
 
 MOST_CLASSES = 12
-CLIPS_A_CLASS = 8
+CLIPS_PER_CLASS = 8
 TRACED_NODES = 48
 SHOWN_NODES = 6
 STRIP_FRAMES = 8
@@ -31,17 +31,17 @@ def node_drift(reported: ReportedRun) -> Exhibit:
     epochs = sorted(snapshots)
     nodes = np.stack([snapshots[epoch][:TRACED_NODES].float().numpy() for epoch in epochs])
     points = nodes.reshape(-1, nodes.shape[-1])
-    # One embedding for both panels, so that their places can be compared.
+    # One embedding for both panels, so that their coordinates can be compared.
     tsne = TSNE(perplexity=min(30, len(points) - 1), max_iter=500, random_state=0, init="random")
-    places = tsne.fit_transform(points).reshape(*nodes.shape[:2], 2)
+    coords = tsne.fit_transform(points).reshape(*nodes.shape[:2], 2)
     figure, ((early, late, distance),) = panels(1, 3, 3.0)
     half = math.ceil(len(epochs) / 2)
     for axes, part in ((early, slice(half)), (late, slice(-half, None))):
-        trails = places[part].swapaxes(0, 1)
+        trails = coords[part].swapaxes(0, 1)
         colours = colormaps["turbo"](np.linspace(0.05, 0.95, len(trails)))
         axes.add_collection(LineCollection(list(trails), colors=colours, linewidths=0.9, alpha=0.6))
         axes.scatter(*trails[:, -1].T, s=16, c=colours, zorder=3)
-        axes.update_datalim(places.reshape(-1, 2))
+        axes.update_datalim(coords.reshape(-1, 2))
         axes.autoscale_view()
         axes.set(title=f"epochs {epochs[part][0]} to {epochs[part][-1]}", xticks=[], yticks=[])
         axes.spines[:].set(visible=True, color=GREY)
@@ -62,20 +62,21 @@ def from_features(reported: ReportedRun, head: NodeHead) -> Iterator[Exhibit]:
         for name in entry.labels or [entry.verb or "no label"]:
             by_class.setdefault(name, []).append(entry)
     largest = sorted(sorted(by_class, key=lambda name: -len(by_class[name]))[:MOST_CLASSES])
-    entries = list(dict.fromkeys(e for name in largest for e in by_class[name][:CLIPS_A_CLASS]))
-    seen = evaluation_draws(reported.run.input_length, head.segments, 1, "natural", "")[0]
+    entries = list(dict.fromkeys(e for name in largest for e in by_class[name][:CLIPS_PER_CLASS]))
+    segments_seen = evaluation_draws(reported.run.input_length, head.segments, 1, "natural", "")[0]
     attention, summaries = [], {}
     for entry, features in zip(entries, reported.features(entries), strict=True):
         with torch.inference_mode():
-            embedded = head.embed(features[:, seen])
+            embedded = head.embed(features[:, segments_seen])
             attention.append(head.attention(embedded)[0].amax(dim=(1, 2)).numpy())
             summaries[entry] = head.activations(embedded)[0].mean(dim=(0, 1))
     means = {
-        n: torch.stack([summaries[e] for e in by_class[n][:CLIPS_A_CLASS]]).mean(0) for n in largest
+        n: torch.stack([summaries[e] for e in by_class[n][:CLIPS_PER_CLASS]]).mean(0)
+        for n in largest
     }
     yield _class_graphs(means)
-    yield _top_frames(reported, entries, seen, np.stack(attention))
-    yield _timeline(reported, entries[0], seen, attention[0])
+    yield _top_frames(reported, entries, segments_seen, np.stack(attention))
+    yield _timeline(reported, entries[0], segments_seen, attention[0])
 
 
 def _class_graphs(means: Mapping[str, torch.Tensor]) -> Exhibit:
@@ -102,20 +103,20 @@ def _draw_graph(
         1 - np.eye(len(distances))
     )
     layout = networkx.spring_layout(networkx.from_numpy_array(closeness), seed=0, method="force")
-    places = np.array(list(layout.values()))
+    coords = np.array(list(layout.values()))
     edges = {
         (min(a, b), max(a, b)) for a, row in enumerate(closeness) for b in np.argsort(-row)[:3]
     }
     widths = [0.3 + 2 * closeness[edge] for edge in edges]
     axes.add_collection(
-        LineCollection([places[list(edge)] for edge in edges], colors=GREY, linewidths=widths)
+        LineCollection([coords[list(edge)] for edge in edges], colors=GREY, linewidths=widths)
     )
     sizes = 0.12 + (importance - importance.min()) / (np.ptp(importance) + 1e-9)
-    colours = colormaps["turbo"](np.linspace(0.05, 0.95, len(places)))
+    colours = colormaps["turbo"](np.linspace(0.05, 0.95, len(coords)))
     axes.scatter(
-        places[:, 0],
-        places[:, 1],
-        s=sizes * 900 / len(places) ** 0.5,
+        coords[:, 0],
+        coords[:, 1],
+        s=sizes * 900 / len(coords) ** 0.5,
         c=colours,
         edgecolors="white",
         zorder=3,
@@ -126,27 +127,27 @@ def _draw_graph(
 def _top_frames(
     reported: ReportedRun,
     entries: Sequence[Entry],
-    seen: NDArray[np.int64],
+    segments_seen: NDArray[np.int64],
     attention: NDArray[np.float32],
 ) -> Exhibit:
     nodes = _distinct_nodes(attention.reshape(-1, attention.shape[-1]))
     count = min(STRIP_FRAMES, len(entries))
     wanted = [
-        (entries[clip], int(seen[attention[clip, :, node].argmax()]))
+        (entries[clip], int(segments_seen[attention[clip, :, node].argmax()]))
         for node in nodes
         for clip in np.argsort(-attention[:, :, node].max(axis=1))[:count]
     ]
     pictures = reported.thumbnails(wanted)
     figure, rows = panels(len(nodes), 1, 1.16 * len(nodes))
-    for number, (node, (axes,)) in enumerate(zip(nodes, rows, strict=True)):
-        filmstrip(axes, pictures[number * count :][:count])
+    for row, (node, (axes,)) in enumerate(zip(nodes, rows, strict=True)):
+        filmstrip(axes, pictures[row * count :][:count])
         axes.set_ylabel(f"node {node}")
-    caption = f"For {len(nodes)} unlike nodes, the best frame of each of their best clips."
+    caption = f"For {len(nodes)} dissimilar nodes, the peak frame in each of their top clips."
     return Exhibit("node-frames", "The frames that most activate a node", caption, figure)
 
 
 def _distinct_nodes(responses: NDArray[np.float32]) -> list[int]:
-    """Greedily, the node whose peaks stand out most where no chosen node's do."""
+    """Greedily choose nodes that respond strongly where the nodes chosen so far do not."""
     peaks = (responses - np.median(responses, axis=0)).clip(0)
     chosen: list[int] = []
     covered = np.zeros((len(peaks), 1))
@@ -159,19 +160,24 @@ def _distinct_nodes(responses: NDArray[np.float32]) -> list[int]:
 
 
 def _timeline(
-    reported: ReportedRun, entry: Entry, seen: NDArray[np.int64], attention: NDArray[np.float32]
+    reported: ReportedRun,
+    entry: Entry,
+    segments_seen: NDArray[np.int64],
+    attention: NDArray[np.float32],
 ) -> Exhibit:
     figure, ((strip,), (heat,)) = panels(2, 1, 3.7, height_ratios=[1, 2])
-    count = min(STRIP_FRAMES, len(seen))
-    middles = ((np.arange(count) + 0.5) * len(seen) / count).astype(int)
-    filmstrip(strip, reported.thumbnails([(entry, int(place)) for place in seen[middles]]))
+    count = min(STRIP_FRAMES, len(segments_seen))
+    middles = ((np.arange(count) + 0.5) * len(segments_seen) / count).astype(int)
+    filmstrip(strip, reported.thumbnails([(entry, int(index)) for index in segments_seen[middles]]))
     strip.set_title(label(entry.clip.id, 80), loc="left")
     rises = (attention - attention.mean(axis=0)).clip(0) ** 2 + 1e-12
-    by_moment = np.argsort(np.arange(len(seen)) @ rises / rises.sum(axis=0))
+    by_moment = np.argsort(np.arange(len(segments_seen)) @ rises / rises.sum(axis=0))
     image = heat.imshow(
         attention[:, by_moment].T, cmap="magma", aspect="auto", interpolation="none"
     )
-    heat.set_xticks(middles, [f"{seconds:.1f}" for seconds in reported.times(entry)[seen[middles]]])
+    heat.set_xticks(
+        middles, [f"{seconds:.1f}" for seconds in reported.times(entry)[segments_seen[middles]]]
+    )
     heat.set(xlabel="seconds", ylabel="nodes", yticks=[], frame_on=False)
     figure.colorbar(image, ax=heat, label="attention", pad=0.01)
     caption = "Each node's attention along one clip, with the nodes ordered by when they respond."

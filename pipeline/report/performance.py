@@ -41,7 +41,7 @@ def comparison(reported_runs: Sequence[ReportedRun]) -> Iterator[Exhibit]:
     axes.set(xlim=(0, 1.08), ylim=(len(scored) - 0.5, -0.5))
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     figure.legend(loc="outside upper right", ncols=2)
-    caption = "A head that relies on the order of events falls when time is shuffled."
+    caption = "A head that relies on the order of events scores lower when time is shuffled."
     yield Exhibit("comparison", "Runs compared", caption, figure)
 
 
@@ -74,8 +74,8 @@ def by_class(reported: ReportedRun) -> Iterator[Exhibit]:
         shown = np.sort(np.argsort(-counts, kind="stable")[: min(MOST_CLASSES, present)])
         if not len(shown):
             continue
-        names = [label(task.classes[output][number]) for number in shown]
-        values = [task.class_metric(truth, natural.scores[output], number) for number in shown]
+        names = [label(task.classes[output][index]) for index in shown]
+        values = [task.class_metric(truth, natural.scores[output], index) for index in shown]
         figure, ((axes,),) = panels(1, 1, 0.7 + 0.24 * len(shown))
         bars = axes.barh(range(len(shown)), values, 0.7, tick_label=names)
         axes.bar_label(
@@ -136,25 +136,25 @@ def worst_mistakes(reported: ReportedRun) -> Iterator[Exhibit]:
     distance = np.abs(scores - truth).sum(axis=1)
     worst = sorted(range(len(entries)), key=lambda row: (not wrong[row], -distance[row]))
     worst = worst[: min(MISTAKES, sum(wrong)) or 3]
-    places = spread_out(reported.run.input_length, 8)
-    pictures = reported.thumbnails([(entries[row], place) for row in worst for place in places])
+    segments = spread_out(reported.run.input_length, 8)
+    pictures = reported.thumbnails(
+        [(entries[row], segment) for row in worst for segment in segments]
+    )
     figure, rows = panels(len(worst), 1, 1.42 * len(worst))
-    for number, (row, (axes,)) in enumerate(zip(worst, rows, strict=True)):
-        filmstrip(axes, pictures[number * len(places) :][: len(places)])
+    for rank, (row, (axes,)) in enumerate(zip(worst, rows, strict=True)):
+        filmstrip(axes, pictures[rank * len(segments) :][: len(segments)])
         true, predicted = (
             label(", ".join(n) or "nothing", 36)
             for n in (task.names_of(entries[row], output), decided[row])
         )
-        verdict = f"is {true}, taken for {predicted}" if wrong[row] else f"is rightly {true}"
+        verdict = f"is {true}, predicted {predicted}" if wrong[row] else f"is correctly {true}"
         axes.set_title(
             f"{label(entries[row].clip.id, 40)} {verdict} ({scores[row].max():.0%})",
             loc="left",
             size=8.5,
         )
     if any(wrong):
-        caption = (
-            f"Of {sum(wrong)} mistakes in {len(entries)} clips, those furthest from the truth."
-        )
+        caption = f"The largest of {sum(wrong)} mistakes in {len(entries)} clips."
         yield Exhibit("mistakes", "Worst mistakes", caption, figure)
     else:
         caption = f"None of the {len(entries)} clips is wrong; these are the least certain."

@@ -52,7 +52,7 @@ class ReportedRun:
         return own_features(run, run.open_store(self._store), run.manifest.split(self.split))[0]
 
     def evaluation(self, order: Order = "natural") -> Evaluation:
-        """Of the labelled clips alone."""
+        """The evaluation of the shown split's labelled clips, computed on first use."""
         if order not in self.evaluations:
             found = assess(self.run, self.split, order, store=self._store, device=self._device)
             self._keep_labelled(order, found)
@@ -75,7 +75,7 @@ class ReportedRun:
         return [(name, value) for name, value in fractions(metrics) if name in MAIN_SCORES]
 
     def features(self, entries: Sequence[Entry]) -> Iterator[Tensor]:
-        """Each entry's stored positions as the head takes them, in a batch of one."""
+        """Each entry's features as the head takes them, in a batch of one."""
         ids = [entry.clip.id for entry in entries]
         feed = Feed(self.selection, self.run.input_length, self.head.reduce, memory_gb=0)
         return (clip.features[None].float() for clip in feed.stream(ids, 4))
@@ -88,13 +88,13 @@ class ReportedRun:
         return self._times[entry]
 
     def thumbnails(self, wanted: Sequence[tuple[Entry, int]]) -> list[NDArray[np.uint8]]:
-        """The first frame at each (entry, stored position), cropped as the backbone saw it."""
+        """The first frame at each (entry, segment index), cropped as the backbone saw it."""
         spec = self.run.spec
         short_side = spec.short_side and round(spec.short_side * THUMBNAIL_SIDE / spec.size)
         spec = replace(spec, segments=1, burst_frames=1, stride=None, fps=None, fast=False)
         spec = replace(spec, size=THUMBNAIL_SIDE, short_side=short_side, interpolation="bilinear")
         clips = [replace(e.clip, video=self.run.locate(e.clip.video)) for e, _ in wanted]
-        times = [self.times(entry)[place] for entry, place in wanted]
+        times = [self.times(entry)[index] for entry, index in wanted]
         moments = [
             replace(clip, start_seconds=time, stop_seconds=time + 0.002)
             for clip, time in zip(clips, times, strict=True)
@@ -118,5 +118,5 @@ class ReportedRun:
         return [found.get(moment, NO_PICTURE) for moment in moments]
 
     def release(self) -> None:
-        """A report on many runs keeps one head in memory at a time."""
+        """Free the head, so that a report on many runs holds only one in memory."""
         del self.head

@@ -4,7 +4,7 @@ manifests:
   breakfast: {dataset: breakfast, split: paper}
   breakfast-actions: {dataset: breakfast-actions, split: paper}
 
-# 256 positions, of which each epoch draws a fresh 64. Before compression, the 1,712 videos take
+# Each epoch samples 64 of a clip's 256 segments. Before compression, the 1,712 videos take
 # 44 GB with I3D and 88 GB with ResNet-152. DVC's cache keeps a second copy.
 features:
   i3d: {backbone: i3d, segments: 256}

@@ -3,7 +3,7 @@ dataset: charades
 manifests:
   charades: {dataset: charades}
 
-# 256 positions, of which each epoch draws a fresh 64. Before compression, the 9,848 videos take
+# Each epoch samples 64 of a clip's 256 segments. Before compression, the 9,848 videos take
 # 253 GB with I3D and 506 GB with ResNet-152. DVC's cache keeps a second copy.
 features:
   i3d: {backbone: i3d-charades, segments: 256}

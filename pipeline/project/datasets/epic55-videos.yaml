@@ -3,7 +3,7 @@ dataset: epic55-videos
 manifests:
   epic55-videos: {dataset: epic55-videos}
 
-# 256 positions, of which each epoch draws a fresh 64. Before compression, the 272 videos take
+# Each epoch samples 64 of a clip's 256 segments. Before compression, the 272 videos take
 # 7 GB. DVC's cache keeps a second copy.
 features:
   i3d: {backbone: i3d, segments: 256}

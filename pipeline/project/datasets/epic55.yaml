@@ -3,7 +3,7 @@ dataset: epic55
 manifests:
   epic55: {dataset: epic55}
 
-# 15 keyframes, of which each epoch draws a fresh 5. Before compression, a segment takes 0.75 MB,
+# Each epoch samples 5 of a clip's 15 segments. Before compression, a clip takes 0.75 MB,
 # or 7.5 GB for each 10,000. DVC's cache keeps a second copy.
 features:
   vgg: {backbone: vgg16_bn, segments: 15, squash: true}
