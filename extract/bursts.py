@@ -93,7 +93,7 @@ class _Assembler:
         self._ending_at = defaultdict(lambda: defaultdict(list))
         self._recent = {}
         for clip in list(self._bursts_to_come):
-            if isinstance(sample := samples.of_clips[clip], VideoError):
+            if isinstance(sample := samples.by_clip[clip], VideoError):
                 yield from self.fail([clip], sample)
                 continue
             self._longest_burst = max(self._longest_burst, int(np.ptp(sample.frames, axis=1).max()))

@@ -74,7 +74,9 @@ class Embedder:
                 done += size
             except torch.OutOfMemoryError as error:
                 if size == 1:
-                    raise LongactError(f"{self.device} has no room for even one burst") from error
+                    raise LongactError(
+                        f"{self.device} has too little memory for even one burst"
+                    ) from error
                 self.batch_size = min(self.batch_size, size // 2)
                 log.warning("%s is out of memory; batches are now %d", self.device, size // 2)
         return maps[0] if len(maps) == 1 else np.concatenate(maps)

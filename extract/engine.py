@@ -23,7 +23,7 @@ from stores.clips import Clip, by_video
 T = TypeVar("T")
 
 GPU_RUNNERS = 2
-MOST_DECODER_THREADS = 8
+MAX_DECODER_THREADS = 8
 # A feeder decodes about this many pixels of bursts before it lets another thread have its core.
 TURN_PIXELS = 128 * 224 * 224
 
@@ -41,7 +41,7 @@ def embed_clips(
         return
     cores = cores or joblib.cpu_count()
     feeders = min(cores, len(videos))
-    decoder_threads = min(cores // feeders, MOST_DECODER_THREADS)
+    decoder_threads = min(cores // feeders, MAX_DECODER_THREADS)
     # Single-threaded runners keep every core busy; one parallel runner stalls beside the decoders.
     runners = GPU_RUNNERS if embedder.on_gpu else cores
     deliverers = max(1, cores // 4)

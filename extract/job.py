@@ -33,7 +33,7 @@ from stores.progress import progress_bar
 from stores.store import stored_spec
 from stores.writer import StoreWriter
 
-MOST_BATCH_SIZE = 1024
+MAX_BATCH_SIZE = 1024
 
 log = logging.getLogger("longact")
 
@@ -85,7 +85,7 @@ def extract(
         redo: Clips to extract again, by their ids or the paths of their videos or folders.
         progress: Show a progress bar.
     """
-    require_within("batch_size", batch_size, 1, MOST_BATCH_SIZE)
+    require_within("batch_size", batch_size, 1, MAX_BATCH_SIZE)
     require_within("stall_seconds", stall_seconds, 1, 1_000_000)
     require_within("cores", cores, 1, math.inf)
     if cores and cores > joblib.cpu_count():
@@ -118,9 +118,9 @@ def extract(
             if plan.todo:
                 waiting = [slot.clip for slot in plan.todo]
                 for made_with in (
-                    cluster.survey(work, waiting) if cluster else [provenance(embedder)]
+                    cluster.check_workers(work, waiting) if cluster else [provenance(embedder)]
                 ):
-                    writer.note(made_with)
+                    writer.record_versions(made_with)
                 unit = "row" if spec.varies_in_length else "clip"
                 with progress_bar(len(plan.todo), unit, progress, smoothing=0) as bar:
                     faults = FaultWatch(waiting, failed_before)
@@ -173,7 +173,7 @@ def _record(
             failures[clip.id] = clip.failure_message(cause)
             writer.mark_failed(slot.row, clip.failure_message(cause))
             bar.set_postfix(failed=len(failures), refresh=False)
-            faults.see(clip, cause)
+            faults.record(clip, cause)
     with bar.get_lock():
         bar.update(len(outcomes))
 

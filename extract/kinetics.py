@@ -44,7 +44,7 @@ def kinetics_scores(
         [Clip(Path(video).name, Path(video))], Embedder(backbone, spec, device), results.append
     )
     if isinstance(result := results[0], ClipFailure):
-        FaultWatch([result.clip]).see(result.clip, result.cause)
+        FaultWatch([result.clip]).record(result.clip, result.cause)
         raise VideoError(result.clip.failure_message(result.cause))
     pooled = torch.from_numpy(result.features).float().mean(dim=(0, 1, 2))
     logits = tensors["logits.conv3d.weight"].flatten(1) @ pooled + tensors["logits.conv3d.bias"]

@@ -12,15 +12,15 @@ from extract.decoding.pool import first_pictures
 from extract.settings import FeatureSettings
 from stores.clips import Clip
 from stores.errors import SettingsError, StoreError, VideoError
-from stores.files import PathName, replacing, require_ours
+from stores.files import PathName, refuse_foreign_file, replacing
 from stores.fingerprints import video_files
 from stores.location import Where
 from stores.manifest import clips_at
 from stores.spec import FeatureSpec
 from stores.store import FeatureStore
 
-MOST_TILES = 256
-MOST_SHEET_PIXELS = 64_000_000
+MAX_TILES = 256
+MAX_SHEET_PIXELS = 64_000_000
 CAPTION_HEIGHT = 16
 MARGIN = 4
 
@@ -47,14 +47,14 @@ def preview(
     out = Path(out)
     if out.suffix.lower() != ".png":
         raise SettingsError(f"{out}: a contact sheet is a PNG; name a .png file")
-    require_ours(out, "a contact sheet", rb"\x89PNG.*Software\0longact")
+    refuse_foreign_file(out, "a contact sheet", rb"\x89PNG.*Software\0longact")
     clip = next((c for c in clips_at(Path(source)) if clip_id in (None, c.id)), None)
     if clip is None:
         raise SettingsError(f"{source} has no clip with the id '{clip_id}'")
     spec = _spec(settings or FeatureSettings(), store)
     if isinstance(error := video_files(clip.video), VideoError):
         raise VideoError(clip.failure_message(error))
-    count = min(spec.segments, MOST_TILES, MOST_SHEET_PIXELS // spec.size**2)
+    count = min(spec.segments, MAX_TILES, MAX_SHEET_PIXELS // spec.size**2)
     tiles = first_pictures([clip], replace(spec, segments=count, stride=None))[clip]
     if isinstance(tiles, VideoError):
         raise VideoError(clip.failure_message(tiles))

@@ -14,7 +14,7 @@ from extract.engine import embed_clips
 from stores.clips import Clip
 
 
-def embed_whole_clips(
+def embed_and_join_slices(
     slice_counts: Mapping[Clip, int], embedder: Embedder, deliver: Callable[[Result], None]
 ) -> None:
     """Like `embed_clips`, but embeds slices and joins them. `count_rows` gives `slice_counts`."""

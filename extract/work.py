@@ -60,7 +60,7 @@ class Work:
 class Dispatcher(Protocol):
     """Runs the work in other processes."""
 
-    def survey(self, work: Work, clips: Iterable[Clip]) -> list[dict[str, str]]:
+    def check_workers(self, work: Work, clips: Iterable[Clip]) -> list[dict[str, str]]:
         """Check that the workers can do the work, and return each one's `provenance`."""
 
     def dispatch(self, work: Work, slots: Sequence[Slot], report: Report) -> None: ...

@@ -16,7 +16,7 @@ from heads.scoring import BATCH_CLIPS, score
 from heads.tasks import Metrics, Scores, Task
 from longact_runtime.devices import choose_device
 from stores.errors import RunError, SettingsError, TableError
-from stores.files import PathName, require_ours, write_json
+from stores.files import PathName, refuse_foreign_file, write_json
 from stores.location import Where
 from stores.manifest import Entry, read_manifest
 from stores.selection import select
@@ -105,7 +105,7 @@ def assess(
         raise TableError(f"{clip_list.source}: has no clips in '{split}'; choose another --split")
     if manifest is None:
         features, skipped_in_training = own_features(run, run.open_store(store), entries)
-        skip_missing |= features.lacking.keys() <= skipped_in_training
+        skip_missing |= features.missing.keys() <= skipped_in_training
     else:
         run.task.require_known(clip_list, entries)
         features = select(run.open_store(store), [e.clip for e in entries], clip_list.source.parent)
@@ -155,5 +155,5 @@ def _require_free(folder: Path) -> None:
     """Refuse to overwrite anything but an earlier evaluation."""
     if (folder / RECORD).exists():
         raise SettingsError(f"{folder}: a run's own {METRICS} is there; choose another folder")
-    require_ours(folder / METRICS, "an evaluation", rb'\{\s*"split": "\w+",\s*"order"')
-    require_ours(folder / PREDICTIONS, "an evaluation", rb"id,(\w+),predicted_\1,")
+    refuse_foreign_file(folder / METRICS, "an evaluation", rb'\{\s*"split": "\w+",\s*"order"')
+    refuse_foreign_file(folder / PREDICTIONS, "an evaluation", rb"id,(\w+),predicted_\1,")

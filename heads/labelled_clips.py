@@ -83,13 +83,13 @@ def match_features(source: PathName | Manifest, store: Where) -> tuple[Manifest,
 
 def available(selection: Selection, entries: Sequence[Entry], skip_missing: bool) -> list[Entry]:
     """The entries that have features. It refuses if any lack them, unless `skip_missing` is set."""
-    lacking = selection.lacking
-    problems = [f"{id_}: {cause}" for id_, cause in lacking.items()]
-    heading = f"{selection.store.location} lacks {len(lacking)} of the clips"
-    if lacking and (not skip_missing or len(lacking) == len(entries)):
+    missing = selection.missing
+    problems = [f"{id_}: {cause}" for id_, cause in missing.items()]
+    heading = f"{selection.store.location} lacks {len(missing)} of the clips"
+    if missing and (not skip_missing or len(missing) == len(entries)):
         raise StoreError(
             listing(f"{heading}; run `longact extract`, or pass --skip-missing:", problems)
         )
-    if lacking:
+    if missing:
         log.warning(listing(f"{heading}, which are left out:", problems))
-    return [entry for entry in entries if entry.clip.id not in lacking]
+    return [entry for entry in entries if entry.clip.id not in missing]

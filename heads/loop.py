@@ -118,7 +118,7 @@ class Trainer:
             scores = score(head, ids, self._feed.stream(ids, BATCH_CLIPS), self._recipe.order)
             metrics = head.task.measure(self._val, scores)
             row["val_loss"] = head.task.log_loss(self._val, scores)
-            row["val_score"] = head.task.headline(metrics)
+            row["val_score"] = head.task.main_metric(metrics)
             # A small validation set is soon perfect; the loss then tells the checkpoints apart.
             rank = (row["val_score"], -row["val_loss"])
         if rank > progress.best_rank:

@@ -15,12 +15,12 @@ from stores.fingerprints import fingerprints, split_fingerprint
 from stores.ledger import Identity, sampled_by_id
 from stores.manifest import Entry
 from stores.manifest.model import shares_footage
-from stores.sampled_fingerprints import covers_whole, is_sampled, sampled_fingerprints
+from stores.sampled_fingerprints import is_fully_hashed, is_sampled, sampled_fingerprints
 from stores.selection import Selection, select
 from stores.store import FeatureStore
 
 # Bounds the search for the clips that a run of format 1 skipped: about a second's hashing.
-MOST_CLIPS_HASHED = 500_000
+MAX_CLIPS_HASHED = 500_000
 CHANGED_ADVICE = "train it again, or score the new clips with --manifest"
 
 
@@ -52,7 +52,7 @@ def own_features(
     """
     identities, ledger = run.identities or _recover_identities(run, store), store.ledger
     found = {
-        entry.clip: ledger.identified(identities[entry.clip.id])
+        entry.clip: ledger.by_identity(identities[entry.clip.id])
         for entry in run.manifest.entries
         if entry.clip.id in identities
     }
@@ -66,19 +66,19 @@ def own_features(
         stored = by_video.stored.get(clip.id)
         if stored and fingerprint == identities[clip.id].fingerprint:
             kept = any(former.fingerprint == fingerprint for former in stored.identities)
-            if kept or covers_whole(clip.video) or not began_in_format_1:
+            if kept or is_fully_hashed(clip.video) or not began_in_format_1:
                 found[clip] = stored
     changed, wanted = [], {entry.clip.id for entry in entries}
     for clip, stored in found.items():
         name = identities[clip.id].id
-        if not stored and (ledger.named(name) or ledger.named(clip.id)):
+        if not stored and (ledger.by_id(name) or ledger.by_id(clip.id)):
             changed.append(clip.id)
         elif stored and clip.id in wanted:
             # A run of format 1 read imported recordings whole, whatever their spans.
             uncut = replace(clip, start_seconds=0, stop_seconds=None)
             selection.add(clip if run.identities else uncut, stored)
         elif clip.id in wanted:
-            selection.lacking[clip.id] = ledger.failures.get(name, "not in the store")
+            selection.missing[clip.id] = ledger.failures.get(name, "not in the store")
     if changed:
         heading = f"{store.location}: these clips have changed since {run.folder} was trained"
         raise RunError(listing(f"{heading}; {CHANGED_ADVICE}:", changed))
@@ -126,7 +126,7 @@ def _recover_identities(run: Run, store: FeatureStore) -> dict[str, Identity]:
     for known in (in_store, in_store | {clip.id: found for clip, found in others.items()}):
         surplus = len(known) - (len(entries) - run.record.skipped_clips)
         guesses = combinations(reversed(known), surplus) if surplus >= 0 else []
-        for skipped in map(set, islice(guesses, math.ceil(MOST_CLIPS_HASHED / len(entries)))):
+        for skipped in map(set, islice(guesses, math.ceil(MAX_CLIPS_HASHED / len(entries)))):
             prints = {id_: found for id_, found in known.items() if id_ not in skipped}
             if data_hash(entries, prints, run.task.listed) == run.record.data_sha256:
                 return {id_: Identity(id_, found) for id_, found in prints.items()}

@@ -44,8 +44,8 @@ def _hold_out(entries: Sequence[Entry], seed: int) -> set[str]:
         for named, count in counts[name].items():
             if held[named] + count == total[named]:
                 return -math.inf
-            lacking = max(1, HELD_OUT_SHARE * total[named]) - held[named]
-            closer += (lacking**2 - (lacking - count) ** 2) / total[named]
+            shortfall = max(1, HELD_OUT_SHARE * total[named]) - held[named]
+            closer += (shortfall**2 - (shortfall - count) ** 2) / total[named]
         return closer
 
     chosen = []

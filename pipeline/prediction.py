@@ -17,7 +17,7 @@ from extract.decoding.timeline import duration_of
 from extract.embedding import Embedder
 from extract.lengths import count_rows, from_frame_times
 from extract.settings import FeatureSettings, parse_region
-from extract.slices import embed_whole_clips
+from extract.slices import embed_and_join_slices
 from heads.base import Head
 from heads.feed import read_input
 from heads.run import Run
@@ -156,14 +156,14 @@ def predict(
         bar.update()
         if isinstance(result, ClipFailure):
             failures.append(result.clip.failure_message(result.cause))
-            faults.see(result.clip, result.cause)
+            faults.record(result.clip, result.cause)
             return
         made[result.clip] = _predict_clip(head, opened.input_length, result)
         if seconds := result.footage.lost_seconds:
             damaged.append(result.clip.failure_message(f"{seconds:g} s lost"))
 
     with progress_bar(len(slice_counts), "clip", progress and len(slice_counts) > 1) as bar:
-        embed_whole_clips(slice_counts, embedder, deliver)
+        embed_and_join_slices(slice_counts, embedder, deliver)
     if damaged:
         log.warning(
             listing("These clips are damaged in part, and labelled from the rest:", damaged)

@@ -16,7 +16,7 @@ from stores.store import FORMAT, FORMAT_VERSION, FeatureStore, open_group, store
 from stores.writer import StoreWriter
 
 LEDGER_CHUNK_ROWS = 1024
-MOST_ROW_BYTES = 1 << 30
+MAX_ROW_BYTES = 1 << 30
 AXES = ("clip", "segment", "y", "x", "channel")
 OTHER_SETTINGS_ADVICE = "leave those options out to add to it, or name a new store"
 
@@ -36,7 +36,7 @@ def open_writer(
     With `replace`, a store that has another spec is emptied, unless `before_emptying` raises.
     """
     row_shape = (spec.segments, *map_shape)
-    if 2 * np.prod(row_shape) > MOST_ROW_BYTES:
+    if 2 * np.prod(row_shape) > MAX_ROW_BYTES:
         shape = "x".join(map(str, row_shape))
         raise SettingsError(
             f"a row of {shape} is past the limit of 1 GiB; lower --segments or --grid"

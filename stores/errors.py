@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-MOST_LISTED = 20
+MAX_LISTED = 20
 
 
 class LongactError(Exception):
@@ -54,7 +54,7 @@ def first_line(error: BaseException) -> str:
 
 def listing(heading: str, items: Sequence[str]) -> str:
     """One message for many problems, cut short so that it stays readable."""
-    lines = [heading, *(f"  {item}" for item in items[:MOST_LISTED])]
-    if len(items) > MOST_LISTED:
-        lines.append(f"  and {len(items) - MOST_LISTED} more")
+    lines = [heading, *(f"  {item}" for item in items[:MAX_LISTED])]
+    if len(items) > MAX_LISTED:
+        lines.append(f"  and {len(items) - MAX_LISTED} more")
     return "\n".join(lines)

@@ -39,7 +39,7 @@ def write_json(path: Path, content: object) -> None:
         partial.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
 
 
-def require_ours(path: Path, what: str, signature: bytes) -> None:
+def refuse_foreign_file(path: Path, what: str, signature: bytes) -> None:
     """Refuse to overwrite `path`, unless it is empty or starts with the regex `signature`."""
     if not os.path.lexists(path):
         return

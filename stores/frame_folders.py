@@ -31,7 +31,7 @@ def numbered_frames(folder: Path) -> list[tuple[int, str]]:
     return sorted(zip(numbers, (match[0] for match in matches), strict=True)) if numbers else []
 
 
-def frame_places(frames: Sequence[tuple[int, str]]) -> list[int]:
+def frame_indices(frames: Sequence[tuple[int, str]]) -> list[int]:
     """The index in the video of each of `numbered_frames`. A missing frame's index is skipped.
 
     Only a counter can show that one is missing; timestamps are uneven anyway.

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 from stores.clips import Clip, Footage
 from stores.errors import StoreError, VideoError
 from stores.records import read_record
-from stores.sampled_fingerprints import covers_whole, is_sampled, sampled_fingerprints
+from stores.sampled_fingerprints import is_fully_hashed, is_sampled, sampled_fingerprints
 
 # In the order of the fields of `Row`.
 LEDGER_ARRAYS = ("ids", "fingerprints", "details", "errors", "done")
@@ -133,13 +133,13 @@ class Ledger:
         footage = {id_: clip.footage for id_, clip in self.clips.items()}
         return {id_: f.lost_seconds for id_, f in footage.items() if f and f.lost_seconds}
 
-    def named(self, clip_id: str) -> StoredClip | None:
+    def by_id(self, clip_id: str) -> StoredClip | None:
         """The clip that has this id or, if none has it now, that had it before."""
         if clip_id in self.ids:
             return self.clips.get(clip_id)
         return self._by_former_id.get(clip_id)
 
-    def identified(self, identity: Identity) -> StoredClip | None:
+    def by_identity(self, identity: Identity) -> StoredClip | None:
         """The clip with this content, even if its id has changed since."""
         found = next(iter(self._alike(*identity)), None)
         # Two videos can share a sampled hash (store format 1), so the id must match too.
@@ -194,7 +194,7 @@ def _is_same_clip(stored: StoredClip, clip: Clip) -> bool:
     return (
         stored.id == clip.id
         or f"{clip.video}{clip.span}".endswith(f"/{stored.id}")
-        or covers_whole(clip.video)
+        or is_fully_hashed(clip.video)
     )
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from stores.clips import Clip
 from stores.errors import VideoError
 from stores.ledger import Details, Identity, Ledger, Row, StoredClip, split_part, with_part
-from stores.sampled_fingerprints import covers_whole, is_sampled, sampled_fingerprints
+from stores.sampled_fingerprints import is_fully_hashed, is_sampled, sampled_fingerprints
 
 CountRows = Callable[[Sequence[Clip]], Sequence[int | VideoError]]
 
@@ -144,7 +144,7 @@ def _former_identities(
     # A user may redo a clip just because a sampled hash missed a change, so that hash is dropped.
     for clip in filter(owned.__contains__, to_extract):
         known = dict.fromkeys(owned[clip].identities)
-        is_certain = covers_whole(clip.video)
+        is_certain = is_fully_hashed(clip.video)
         former[clip] = tuple(old for old in known if is_certain or not is_sampled(old.fingerprint))
     return former
 

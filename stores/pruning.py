@@ -46,7 +46,7 @@ def _used_ids(store: FeatureStore, source: Path, clips: Sequence[Clip]) -> set[s
         for clip in clips
         if clip.id in store.ledger.failures and not isinstance(video_files(clip.video), VideoError)
     }
-    if unsure := [f"{id_}: {why}" for id_, why in selection.lacking.items() if id_ not in failed]:
+    if unsure := [f"{id_}: {why}" for id_, why in selection.missing.items() if id_ not in failed]:
         heading = f"nothing is removed, as {store.location} lacks clips of {source}"
         raise StoreError(listing(f"{heading}; extract these, or take them off the list:", unsure))
     return failed | {stored.id for stored in selection.stored.values()}

@@ -23,7 +23,7 @@ def is_sampled(fingerprint: str) -> bool:
     return len(split_fingerprint(fingerprint)[0]) == HASH_DIGITS
 
 
-def covers_whole(video: Path) -> bool:
+def is_fully_hashed(video: Path) -> bool:
     return video.is_file() and video.stat().st_size <= HASHED_WHOLE_BYTES
 
 

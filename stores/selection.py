@@ -23,7 +23,7 @@ class Selection:
 
     store: FeatureStore
     stored: dict[str, StoredClip] = field(default_factory=dict)
-    lacking: dict[str, str] = field(default_factory=dict)
+    missing: dict[str, str] = field(default_factory=dict)
     """The clips without features, and why."""
     contents: dict[str, str] = field(default_factory=dict)
     """The hash of each stored clip's video."""
@@ -43,7 +43,7 @@ class Selection:
             cut = self._segments[clip.id] = _segments_within(self.store.times_of(stored), clip)
             if not set(range(cut.start, cut.stop)) - set(stored.gaps):
                 where = "in a gap of" if cut.stop else "outside"
-                self.lacking[clip.id] = f"the span {clip.span[1:]} s lies {where} '{stored.id}'"
+                self.missing[clip.id] = f"the span {clip.span[1:]} s lies {where} '{stored.id}'"
                 return
         self.stored[clip.id], self.contents[clip.id] = stored, content
 
@@ -60,13 +60,13 @@ def select(store: FeatureStore, clips: Sequence[Clip], folder: Path = Path()) ->
     found = dict(zip(clips, fingerprints(clips), strict=True))
     matches = ledger.matches(clips, found.values())
     for clip, fingerprint in found.items():
-        named = ledger.named(clip.id)
+        named = ledger.by_id(clip.id)
         if isinstance(fingerprint, str) and (alike := matches[clip]):
             selection.add(clip, alike[0], fingerprint)
         elif named is None:
-            selection.lacking[clip.id] = _absence(ledger.failures, [clip.id])
+            selection.missing[clip.id] = _absence(ledger.failures, [clip.id])
         elif clip in matches or split_fingerprint(named.fingerprint)[1] != clip.extent:
-            selection.lacking[clip.id] = CHANGED
+            selection.missing[clip.id] = CHANGED
         else:
             selection.add(clip, named)
     return selection
@@ -77,20 +77,20 @@ def _select_imported(selection: Selection, clips: Iterable[Clip], folder: Path) 
     for clip in clips:
         video = os.path.relpath(clip.video, folder)
         names = [clip.id, *([clip.id.removesuffix(clip.extent), video] if clip.extent else [])]
-        stored = next(filter(None, map(ledger.named, names)), None)
+        stored = next(filter(None, map(ledger.by_id, names)), None)
         if stored is None:
-            selection.lacking[clip.id] = _absence(ledger.failures, names)
+            selection.missing[clip.id] = _absence(ledger.failures, names)
             continue
         extent = split_fingerprint(stored.fingerprint)[1]
         is_recording = Path(stored.id).stem == clip.video.stem or stored.id != clip.id
         if extent == clip.extent:
             selection.add(clip, stored)
         elif extent:
-            selection.lacking[clip.id] = CHANGED
+            selection.missing[clip.id] = CHANGED
         elif clip.region:
-            selection.lacking[clip.id] = "no region can be cut out of imported features"
+            selection.missing[clip.id] = "no region can be cut out of imported features"
         elif not is_recording:
-            selection.lacking[clip.id] = (
+            selection.missing[clip.id] = (
                 f"it is unclear whether the features of '{stored.id}' are of this span or of all "
                 f"{video}. For the span, empty start and stop; for all, put '{stored.id}' in video"
             )

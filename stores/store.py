@@ -141,7 +141,7 @@ class FeatureStore:
         )
 
     def _named(self, clip_id: str) -> StoredClip:
-        if (clip := self.ledger.named(clip_id)) is None:
+        if (clip := self.ledger.by_id(clip_id)) is None:
             raise StoreError(f"{self.location} holds no finished clip '{clip_id}'")
         return clip
 
@@ -149,7 +149,7 @@ class FeatureStore:
         """Read the clip's rows, then check that no writer reused them meanwhile, or else retry."""
         while True:
             store = self._newest
-            now = clip if store is self else store.ledger.identified(clip.identities[-1])
+            now = clip if store is self else store.ledger.by_identity(clip.identities[-1])
             try:
                 if now is None or store.spec != self.spec:
                     raise self.changed_error()

@@ -14,8 +14,8 @@ from stores.workbooks import read_sheet
 
 DELIMITERS = ",;\t"
 HEADER_WITHIN_LINES = 20
-MOST_LINES = 2_000_000
-MOST_BYTES = 512 << 20
+MAX_LINES = 2_000_000
+MAX_BYTES = 512 << 20
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _EXTENSION = re.compile(r"\.[A-Za-z]\w{1,4}$")
 
@@ -41,8 +41,8 @@ class Table:
 
 def read_table(path: Path, required: Sequence[str], optional: Collection[str] = ()) -> Table:
     """Read a CSV or .xlsx file as text. No `required` or `optional` column may be there twice."""
-    if path.is_file() and path.stat().st_size > MOST_BYTES:
-        raise TableError(f"{path}: is past the limit of {MOST_BYTES >> 20} MiB for a table")
+    if path.is_file() and path.stat().st_size > MAX_BYTES:
+        raise TableError(f"{path}: is past the limit of {MAX_BYTES >> 20} MiB for a table")
     problems: list[str] = []
     records: Iterable[_Record]
     if path.suffix.lower() == ".xlsx":
@@ -108,7 +108,7 @@ def as_csv(columns: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
 
 
 def _read_workbook(path: Path, required: Sequence[str]) -> tuple[int, list[str], list[_Record]]:
-    records = read_sheet(path, MOST_BYTES)
+    records = read_sheet(path, MAX_BYTES)
     for index, (line, cells) in enumerate(records[:HEADER_WITHIN_LINES]):
         if header := _as_header(cells, required):
             below = records[index + 1 :]
@@ -121,8 +121,8 @@ def _read_csv(
     path: Path, required: Sequence[str], problems: list[str]
 ) -> tuple[int, list[str], Iterator[_Record]]:
     text = read_text(path)
-    if text.count("\n") > MOST_LINES:
-        raise TableError(f"{path}: is past the limit of {MOST_LINES:,} lines")
+    if text.count("\n") > MAX_LINES:
+        raise TableError(f"{path}: is past the limit of {MAX_LINES:,} lines")
     lines = io.StringIO(text).readlines()
     for number, line in enumerate(lines[:HEADER_WITHIN_LINES], start=1):
         for delimiter in DELIMITERS:

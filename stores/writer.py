@@ -99,7 +99,7 @@ class StoreWriter:
         fill_row(self.store, slot, features, times)
         self.mark_done({slot: footage})
 
-    def note(self, written_with: Mapping[str, str]) -> None:
+    def record_versions(self, written_with: Mapping[str, str]) -> None:
         """Record the versions and device that rows are made with. They are never compared."""
         if written_with not in (noted := self.store.attributes["written_with"]):
             noted.append(dict(written_with))

@@ -15,7 +15,7 @@ from extract.backbones.inception import Pool
 from extract.backbones.inception_tuned import _Conv
 from extract.embedding import has_bfloat16
 from extract.kernels.fusing import PooledConv, fuse
-from extract.kernels.integers import Int8, ordered_bits
+from extract.kernels.integers import Int8, as_comparable_ints
 from extract.kernels.winograd import Winograd
 
 needs_bfloat16 = pytest.mark.skipif(
@@ -158,5 +158,5 @@ def test_integers_do_not_hide_an_overflow():
 
 def test_bits_give_the_maximum_with_anything_not_negative():
     a, b = torch.randn(2, 1000).bfloat16()
-    found = torch.maximum(ordered_bits(a), ordered_bits(b.relu())).view(torch.bfloat16)
+    found = torch.maximum(as_comparable_ints(a), as_comparable_ints(b.relu())).view(torch.bfloat16)
     assert torch.equal(found, torch.maximum(a, b.relu()))

@@ -193,7 +193,7 @@ def test_a_longer_sound_track_is_not_missing_video(tmp_path, suffix):
     assert read(path)[0].footage.frames == 25
 
 
-def test_a_clip_fails_for_a_tenth_of_its_positions_but_not_for_one_unlucky_burst(tmp_path):
+def test_a_clip_fails_for_a_tenth_of_its_segments_but_not_for_one_unlucky_burst(tmp_path):
     path = overwrite_packets(write_numbered(tmp_path / "a.mp4", range(301), options=NO_B), [144])
     sample, numbers = sampled_numbers(Clip("", path), segments=3, burst_frames=2)
     assert numbers.tolist() == [[0, 1], [156, 157], [299, 300]]

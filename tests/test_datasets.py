@@ -109,7 +109,7 @@ def test_an_epic55_submission_has_the_official_form(epic55, annotations, tmp_pat
         assert sizes == {(125, 352, 100)}
     first = files["seen.json"]["results"]["1924"]
     assert np.exp(first["verb"]["2"]) == pytest.approx(
-        scores["verb"][0, task.numbers["verb"]["open"]], 1e-4
+        scores["verb"][0, task.class_indices["verb"]["open"]], 1e-4
     )
     verb, noun = map(int, max(first["action"], key=first["action"].get).split(","))
     best = task.classes["action"][scores["action"][0].argmax()]
@@ -155,7 +155,9 @@ def test_epic100s_action_score_is_what_its_submission_gets(annotations, tmp_path
     ranks = []
     for entry in entries:
         products = np.outer(*(softmax([*s.values()]) for s in results[entry.clip.id].values()))
-        true = products[task.numbers["verb"][entry.verb], task.numbers["noun"][entry.nouns[0]]]
+        true = products[
+            task.class_indices["verb"][entry.verb], task.class_indices["noun"][entry.nouns[0]]
+        ]
         ranks.append((products > true).sum())
     found = task.measure(entries, scores)["action"]
     assert (found["top1"], found["top5"]) == tuple(np.mean(np.less(ranks, k)) for k in (1, 5))

@@ -54,7 +54,7 @@ def test_a_fault_in_every_video_is_shown_once_and_stops_the_job(
     command = ["extract", videos, tmp_path / "s.zarr", "--backbone=tiny", *options]
     errors = longact(*command, status=1).stderr + capfd.readouterr().err
     assert errors.count("Traceback") == 1 and "in changed_open" in errors
-    assert "Error: stopped, because longact met a fault of its own (TypeError: open() no" in errors
+    assert "Error: stopped, because longact hit an internal error (TypeError: open() no" in errors
     assert "crashed" not in errors and f"{VIDEOS} failed" not in errors
 
     in_decoders("")

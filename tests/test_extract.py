@@ -168,7 +168,7 @@ def test_running_out_of_memory_shrinks_the_batch():
     np.testing.assert_array_equal(
         tight(bursts), Embedder(backbone_of(Brightness()), spec_for(), "cpu")(bursts)
     )
-    with pytest.raises(LongactError, match="no room"):
+    with pytest.raises(LongactError, match="too little memory"):
         Embedder(backbone_of(Brightness(room=0)), spec_for(), "cpu")
 
 

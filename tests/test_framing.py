@@ -68,9 +68,9 @@ def test_each_clip_may_have_its_own_region(here, longact):
     [
         ("1,2,3", 2, "LEFT,TOP,WIDTH,HEIGHT"),
         ("0,0,nan,1", 2, "empty"),
-        ("0.5,0,0.6,1", 2, "reaches past"),
+        ("0.5,0,0.6,1", 2, "extends beyond"),
         ("10,10,0.5,0.5", 2, "whole pixels"),
-        ("150,0,64,64", 1, "a.mkv: the region 150,0,64,64 reaches past the picture of 192x64"),
+        ("150,0,64,64", 1, "a.mkv: the region 150,0,64,64 extends beyond the picture of 192x64"),
     ],
 )
 def test_a_region_that_cannot_be_is_named(here, longact, region, status, message):

@@ -79,6 +79,8 @@ def test_paths_may_be_strings(here):
     api.extract("m.csv", "s.zarr")
     assert api.extract("m.csv", "s.zarr", redo="a/0.mp4").extracted == 1
     assert api.export_features("s.zarr", "npy") == api.import_features("npy", "again.zarr") == 8
+    with pytest.raises(api.SettingsError, match="TxC or CxT"):
+        api.import_features("npy", "other.zarr", "cxt")
     assert api.prune("m.csv", "s.zarr") == api.verify("s.zarr").damage == []
     api.sweep("m.csv", "s.zarr", "sweep", heads=["pooling"], settings={"epochs": 1}, seeds=1)
     assert "pooling" in api.gather_tables("sweep", "tables")

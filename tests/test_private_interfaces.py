@@ -68,7 +68,7 @@ def test_without_onednns_integers(tmp_path, monkeypatch, longact, arguments, ope
 
 def test_without_numbas_code_generation(tmp_path, longact, arguments):
     program = """
-from extract.backbones import registers
+from extract.kernels import registers
 from pipeline.cli import main
 registers.cgutils = None
 main()

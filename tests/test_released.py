@@ -33,7 +33,7 @@ def released(tmp_path):
 def test_a_released_store_opens_whole(released, tmp_path):
     manifest, again = make_routines(tmp_path / "again", per_class=3, segments=8, channels=8)
     old, new = FeatureStore(released / "features.zarr"), FeatureStore(again)
-    assert (old.ids, select(old, read_clips(manifest)).lacking) == (new.ids, {})
+    assert (old.ids, select(old, read_clips(manifest)).missing) == (new.ids, {})
     written = json.loads((RELEASED / "0.1.0/features.zarr/zarr.json").read_text())["attributes"]
     assert written["spec"].items() <= json.loads(json.dumps(old.spec.as_dict())).items()
     for id_ in new.ids:

@@ -7,7 +7,7 @@ import torch
 
 from heads.evaluation import evaluate
 from heads.states.model import StateHead, StateSettings
-from heads.states.rules import RuleBook, fades, kitchen_rules, read_rules
+from heads.states.rules import RuleBook, kitchen_rules, read_rules, state_strengths
 from heads.tasks import Batch
 from heads.tasks.verb_noun import VerbNoun
 from heads.training import train
@@ -49,7 +49,10 @@ def test_a_nouns_rule_beats_the_verbs_and_no_rule_changes_nothing(action, change
 
 
 def test_the_pre_state_fades_out_by_the_middle_and_then_the_post_state_rises():
-    assert fades(torch.linspace(0, 1, 5)).T.tolist() == [[1, 0.5, 0, 0, 0], [0, 0, 0, 0.5, 1]]
+    assert state_strengths(torch.linspace(0, 1, 5)).T.tolist() == [
+        [1, 0.5, 0, 0, 0],
+        [0, 0, 0, 0.5, 1],
+    ]
 
 
 def test_the_loss_by_hand():
@@ -107,9 +110,7 @@ def test_a_users_rules_travel_with_the_run(tmp_path, longact):
     errors = longact(
         "train", *data, run, "--head=states", "--rules", rules, "--set=epochs=2"
     ).stderr
-    assert (
-        re.search("cover 1[23] of 25 training segments", errors) and "lower,jra,up,down" in errors
-    )
+    assert re.search("cover 1[23] of 25 training clips", errors) and "lower,jra,up,down" in errors
     rules.write_text("verb,before,after\nlift,low,high")
     with pytest.raises(RunError, match="rules: "):
         train(*data, run, head="states", settings={"epochs": 2, "rules": rules})

@@ -9,7 +9,7 @@ from PIL import ExifTags, Image
 
 from stores.clips import Clip
 from stores.errors import VideoError
-from stores.frame_folders import frame_places, numbered_frames
+from stores.frame_folders import frame_indices, numbered_frames
 from stores.manifest import read_manifest
 from stores.manifest.folder import find_videos
 from tests.support.numbered import (
@@ -66,7 +66,7 @@ def test_which_names_form_a_series(tmp_path, names):
         (tmp_path / name).touch()
     frames = numbered_frames(tmp_path)
     assert [name for _, name in frames] == (names if names in SERIES else [])
-    assert not frames or frame_places(frames) == list(range(len(names)))
+    assert not frames or frame_indices(frames) == list(range(len(names)))
 
 
 def test_other_pictures_beside_a_usual_series_are_no_part_of_it(tmp_path):

@@ -144,7 +144,7 @@ def test_features_outlive_a_video_that_is_out_of_reach(tmp_path, path):
     fill(path, clips)
     clips[0].video.unlink()
     fill(path, clips)
-    assert select(FeatureStore(path), clips).lacking == {}
+    assert select(FeatureStore(path), clips).missing == {}
     assert contents(path) == {"a": 1}
 
 
@@ -172,7 +172,7 @@ def test_stale_and_missing_clips_are_named(tmp_path, path):
     fill(path, videos(tmp_path, a=1, b=2, c=3))
     wanted = [*videos(tmp_path, a=1, b=9, new=4), Clip("c", tmp_path / "moved", 0, 5)]
     changed = "its video, span or region has changed since extraction"
-    assert select(FeatureStore(path), wanted).lacking == {
+    assert select(FeatureStore(path), wanted).missing == {
         "b": changed,
         "new": "not extracted",
         "c": changed,

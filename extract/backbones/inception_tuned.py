@@ -9,7 +9,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from extract.backbones.inception import Mixed, Pool, Unit, same_padding
 from extract.kernels.fusing import PooledConv, TunedConv
-from extract.kernels.integers import Int8, ordered_bits
+from extract.kernels.integers import Int8, as_comparable_ints
 from extract.kernels.winograd import Winograd
 
 
@@ -116,7 +116,7 @@ class _SeparablePool(nn.Module):
             x, axes = _pool_frames(x, self.kernel[-1], self.stride[-1]), axes[:1]
         for axis, (kernel, stride) in axes:
             if kernel > 1 and x.shape[axis] > 1:
-                pooled = _pool_axis(ordered_bits(x).movedim(axis, 0), kernel, stride)
+                pooled = _pool_axis(as_comparable_ints(x).movedim(axis, 0), kernel, stride)
                 x = pooled.movedim(0, axis).view(x.dtype)
         return x
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 # No codec reorders a frame by more than this many frames, so a larger shift is a clock restart.
-MOST_REORDERED = 64
+MAX_REORDERED = 64
 # As FFmpeg's `-dts_delta_threshold`: a longer jump is a discontinuity, not time that passed.
 JUMP_SECONDS = 10.0
 
@@ -13,7 +13,7 @@ def is_one_clock(pts: NDArray[np.int64]) -> bool:
     """Whether the timestamps are distinct and in order, apart from the codec's reordering."""
     order = np.argsort(pts)
     displacement = np.abs(order - np.arange(len(pts))).max()
-    return bool(displacement <= MOST_REORDERED and (np.diff(pts[order]) > 0).all())
+    return bool(displacement <= MAX_REORDERED and (np.diff(pts[order]) > 0).all())
 
 
 def usual_step(times: NDArray[np.float64]) -> float:

@@ -33,7 +33,7 @@ class DecoderFault(VideoError):
     def of(cls, error: Exception) -> Self:
         """Keep the exception as text, because it may not survive pickling between processes."""
         summary = f"{type(error).__name__}: {first_line(error)}"
-        fault = cls(f"longact met a fault of its own while decoding it ({summary})")
+        fault = cls(f"longact hit an internal error while decoding it ({summary})")
         raised = traceback.extract_tb(error.__traceback__)[-1]
         fault.summary = summary
         fault.traceback = "".join(traceback.format_exception(error)).rstrip()
@@ -56,7 +56,7 @@ class FaultWatch:
         self._bad: set[Path] = set()
         self._faulted: set[Path] = set()
 
-    def see(self, clip: Clip, error: VideoError) -> None:
+    def record(self, clip: Clip, error: VideoError) -> None:
         """Call this with every failure of the job, from any thread."""
         with self._lock:
             if not isinstance(error, DecoderFault):
@@ -70,7 +70,7 @@ class FaultWatch:
             first = list(islice(counted, FIRST_VIDEOS))
             if self._faulted.issuperset(first) and next(counted, None):
                 heading = (
-                    f"stopped, because longact met a fault of its own ({error.summary}) in each of "
+                    f"stopped, because longact hit an internal error ({error.summary}) in each of "
                     f"the first {len(first)} videos. If other videos work, leave these out:"
                 )
                 raise LongactError(listing(heading, list(map(str, first))))

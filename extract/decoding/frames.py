@@ -29,7 +29,7 @@ from stores.video_files import holds_stills
 class DecodingPlan:
     """Says which frames will follow. A later plan replaces it, and the pictures start again."""
 
-    of_clips: dict[Clip, SampledBursts | VideoError]
+    by_clip: dict[Clip, SampledBursts | VideoError]
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ def _decode(
     def pictures(samples: DecodingPlan) -> Generator[Picture, None, VideoError | None]:
         """Yield the plan's pictures. Returns the error if damage stops it early."""
         is_wanted = np.zeros(len(reader.timeline.times), bool)
-        for sample in samples.of_clips.values():
+        for sample in samples.by_clip.values():
             if isinstance(sample, SampledBursts):
                 is_wanted[sample.frames] = True
         indices = np.flatnonzero(is_wanted)
@@ -116,7 +116,7 @@ def _decode(
 
     samples = DecodingPlan(_sample(reader.timeline, clips, spec))
     # If a clip's length differs from the planned one, damage may be why, so look for it first.
-    if not any(isinstance(sample, _OtherLength) for sample in samples.of_clips.values()):
+    if not any(isinstance(sample, _OtherLength) for sample in samples.by_clip.values()):
         yield samples
         if not (yield from pictures(samples)):
             return

@@ -36,7 +36,7 @@ class Orientation:
     def as_stored(self, region: Region, columns: float, rows: float) -> Region:
         """Map a region of the upright picture to fractions of the stored one, given its size."""
         upright_size = (rows, columns) if self.transposes else (columns, rows)
-        left, top, width, height = region.in_shares(*upright_size)
+        left, top, width, height = region.as_fractions(*upright_size)
         if self.flips_left_right:
             left = 1 - left - width
         if self.flips_top_bottom:

@@ -40,7 +40,7 @@ def for_each_video(
                     work(decoder, video)
                 except VideoError as error:
                     failures.update(dict.fromkeys(video, error))
-                    faults.see(video[0], error)
+                    faults.record(video[0], error)
 
     with ThreadPoolExecutor(cores := joblib.cpu_count()) as pool:
         try:
@@ -61,7 +61,7 @@ def first_pictures(
     def read(decoder: DecoderProcess, video: Sequence[Clip]) -> None:
         for message in decoder.stream(decode_clips, video, spec):
             if isinstance(message, DecodingPlan):
-                samples, pictures = message.of_clips, {}
+                samples, pictures = message.by_clip, {}
                 firsts = {
                     f
                     for s in samples.values()

@@ -15,9 +15,9 @@ from stores.errors import VideoError
 from stores.spec import FeatureSpec
 
 # The largest fraction of a clip's segments that may be affected by damage.
-MOST_LOST = 0.1
+MAX_LOST = 0.1
 # Pauses in a recording are skipped if they take up more than this fraction of a clip.
-MOST_PAUSED = 0.1
+MAX_PAUSED = 0.1
 NO_FRAMES = np.empty(0, np.int64)
 
 
@@ -72,12 +72,12 @@ def sample_clip(timeline: Timeline, clip: Clip, spec: FeatureSpec) -> SampledBur
         is_damaged = np.convolve(lost, np.ones(length), "valid") > 0
         candidates = starts if spec.stride else np.arange(len(is_damaged))
         # A few bursts may hit a short glitch by chance, so also consider every possible start.
-        if (share := min(is_damaged[starts].mean(), is_damaged[candidates].mean())) > MOST_LOST:
+        if (share := min(is_damaged[starts].mean(), is_damaged[candidates].mean())) > MAX_LOST:
             cause = f" ({timeline.cause})" if timeline.cause else ""
             raise VideoError(
                 f"is damaged{cause}: {footage.lost_seconds:g} s are lost, the first at "
                 f"{times[frames[lost.argmax()]]:.2f} s. That affects {share:.0%} of its segments, "
-                f"and {MOST_LOST:.0%} is the limit; spans that avoid the damage can be used"
+                f"and {MAX_LOST:.0%} is the limit; spans that avoid the damage can be used"
             )
         intact = candidates[~is_damaged[candidates]]
         intact_starts = intact[_nearest(intact, starts)]
@@ -153,7 +153,7 @@ def _without_pauses(times: NDArray[np.float64]) -> NDArray[np.float64]:
     """Shorten each pause to one frame, so that bursts do not pile up on the frames beside it."""
     steps, usual = np.diff(times), usual_step(times)
     excess = np.where(is_pause(steps, usual), steps - usual, 0)
-    if excess.sum() <= MOST_PAUSED * (times[-1] - times[0]):
+    if excess.sum() <= MAX_PAUSED * (times[-1] - times[0]):
         return times
     return times - np.concatenate([[0], np.cumsum(excess)])
 

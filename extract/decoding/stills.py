@@ -13,11 +13,11 @@ from PIL import Image, ImageOps
 from extract.decoding.timeline import Timeline
 from stores.clips import Clip
 from stores.errors import VideoError
-from stores.frame_folders import frame_places, numbered_frames
+from stores.frame_folders import frame_indices, numbered_frames
 
 ASSUMED_FPS = 30.0
 # File numbers that imply more frames than this for each picture are not a frame counter.
-MOST_FRAMES_PER_PICTURE = 1000
+MAX_FRAMES_PER_PICTURE = 1000
 # Pillow has no one class for a broken file. It calls a broken PNG a SyntaxError.
 _BROKEN = (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError)
 
@@ -75,11 +75,11 @@ def open_stills(clips: Sequence[Clip], on_frame: Callable[[], None]) -> Iterator
 def _read_folder(folder: Path, rate: float, on_frame: Callable[[], None]) -> StillsReader:
     if not (frames := numbered_frames(folder)):
         raise VideoError("holds no series of numbered pictures")
-    indices = frame_places(frames)
+    indices = frame_indices(frames)
     names = {index: name for index, (_, name) in zip(indices, frames, strict=True)}
     before_hole = next((names[index] for index in indices[:-1] if index + 1 not in names), None)
     cause = f"frames are missing after {before_hole}" if before_hole else ""
-    if indices[-1] > MOST_FRAMES_PER_PICTURE * len(indices):
+    if indices[-1] > MAX_FRAMES_PER_PICTURE * len(indices):
         raise VideoError(cause)
     lost = np.ones(indices[-1] + 1, bool)
     lost[indices] = False

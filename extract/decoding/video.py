@@ -15,9 +15,9 @@ from av.packet import Packet
 from stores.errors import VideoError
 from stores.video_files import open_video
 
-MOST_PIXELS = 16384 * 8704
+MAX_PIXELS = 16384 * 8704
 # A demuxer that refuses this many times in a row has found no way past the damage.
-MOST_READ_ERRORS = 1000
+MAX_READ_ERRORS = 1000
 # Unlike the others, these decoders do not mark incomplete frames as corrupt.
 SILENT_DECODERS = ("hevc", "mjpeg")
 # These do, but with B-frames one thread may output a frame before another has marked it.
@@ -71,7 +71,7 @@ class Video:
         The first one after something unreadable is marked as corrupt.
         """
         errors = 0
-        while errors < MOST_READ_ERRORS:
+        while errors < MAX_READ_ERRORS:
             try:
                 for packet in self.container.demux(() if of_all_streams else self.stream):
                     if packet.size:
@@ -96,10 +96,10 @@ class Video:
     def _open(self, **options: str) -> None:
         self.container, self.stream = open_video(self.path, **self.demuxer_options, **options)
         self.decoder = self.stream.codec_context
-        if self.decoder.width * self.decoder.height > MOST_PIXELS:
+        if self.decoder.width * self.decoder.height > MAX_PIXELS:
             size = f"{self.decoder.width}x{self.decoder.height}"
             self.close()
-            raise VideoError(f"its {size} frames are past the limit of {MOST_PIXELS:,} pixels")
+            raise VideoError(f"its {size} frames are past the limit of {MAX_PIXELS:,} pixels")
         name = self.decoder.name
         # Frame threads log too late to tell which packet is meant, and garble some Theora frames.
         self.decoder.thread_type = "SLICE" if name in (*LOGGING_DECODERS, "theora") else "AUTO"

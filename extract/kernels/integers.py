@@ -53,10 +53,10 @@ class Int8:
             x_uint8, scale, zero, *self._weights, *self._geometry, 1.0, 0, x.dtype, "none", [], ""
         )
         if self._conv.relu:
-            ordered_bits(y).relu_()
+            as_comparable_ints(y).relu_()
         return y
 
 
-def ordered_bits(x: Tensor) -> Tensor:
+def as_comparable_ints(x: Tensor) -> Tensor:
     """View bfloat16 as int16, which compares six times as fast. Two negatives compare wrongly."""
     return x.view(torch.int16) if x.dtype == torch.bfloat16 else x

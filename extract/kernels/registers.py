@@ -16,20 +16,20 @@ if _FEATURES is None:
     _FEATURES = binding.get_host_cpu_features().flatten()
 # ROWS x LANES accumulators and their operands just fill that processor's registers.
 ROWS, LANES = (7, 32) if "+avx512f" in _FEATURES else (6, 16)
-MOST_ROWS = 7
+MAX_ROWS = 7
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
 
 @intrinsic
 def multiply(_: Any, a: Any, b: Any, into: Any, ahead: Any) -> Any:
-    """`into[:, :LANES] = a[: len(into), : len(b)] @ b[:, :LANES]`, for up to MOST_ROWS rows.
+    """`into[:, :LANES] = a[: len(into), : len(b)] @ b[:, :LANES]`, for up to MAX_ROWS rows.
 
     Unless `ahead` is None, it also prefetches the memory that many rows ahead in `b`.
     """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         a, b, into = (_Matrix(context, builder, signature.args[n], arguments[n]) for n in range(3))
-        for rows in range(1, MOST_ROWS + 1):
+        for rows in range(1, MAX_ROWS + 1):
             with builder.if_then(builder.icmp_signed("==", into.rows, into.rows.type(rows))):
                 sums = [cgutils.alloca_once_value(builder, _VECTOR(None)) for _ in range(rows)]
                 with cgutils.for_range(builder, b.rows) as loop:

@@ -15,7 +15,7 @@ from torch.nn import functional as F
 from heads.base import Head, Tensors
 from heads.layers import Standardiser
 from heads.recipe import Recipe, number, parsed
-from heads.states.rules import RuleBook, fades, kitchen_rules, read_rules
+from heads.states.rules import RuleBook, kitchen_rules, read_rules, state_strengths
 from heads.tasks import Batch, Task
 from stores.errors import SettingsError, listing
 from stores.manifest import Entry
@@ -87,7 +87,7 @@ class StateHead(Head):
     @torch.no_grad()
     def _init_temporal_layers(self) -> None:
         """Start from fixed weights, or the seed decides the "before" row and the nouns' sign."""
-        strengths = fades((torch.arange(self.segments) + 0.5) / self.segments).T
+        strengths = state_strengths((torch.arange(self.segments) + 0.5) / self.segments).T
         self.transition.weight.copy_(strengths / strengths.square().sum(dim=1, keepdim=True))
         self.noun_vector.weight.fill_(1 / self.segments)
         for layer in (self.transition, self.noun_vector):
@@ -131,7 +131,7 @@ class StateHead(Head):
     def loss(self, outputs: Tensors, batch: Batch, class_weights: Tensors) -> Tensor:
         nouns = batch.targets["nouns"][:, None]
         wanted = {
-            "keyframe_states": fades(batch.positions) @ batch.targets["transition"],
+            "keyframe_states": state_strengths(batch.positions) @ batch.targets["transition"],
             "keyframe_nouns": nouns,
             "keyframe_mapped_nouns": (nouns @ self.map_of_noun).clamp_max(1),
         }
@@ -154,7 +154,7 @@ class StateHead(Head):
                 f"the rules cover none of the {len(entries)} training clips (verbs: {verbs}); "
                 "pass --rules with a verb,noun,before,after table for them"
             )
-        log.info("The rules cover %d of %d training segments", covered, len(entries))
+        log.info("The rules cover %d of %d training clips", covered, len(entries))
         unused = set(self.book.rules.values()).difference(found)
         if unused and self.settings.rules != kitchen_rules():
             rules = sorted(",".join(rule) for rule in unused)

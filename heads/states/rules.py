@@ -45,7 +45,7 @@ class RuleBook:
         return hot
 
 
-def fades(positions: Tensor) -> Tensor:
+def state_strengths(positions: Tensor) -> Tensor:
     """The target strengths of the pre- and post-state, as ... x 2, at times from 0 to 1 in a clip.
 
     The pre-state fades out by the middle of the clip, and the post-state then fades in.

@@ -54,7 +54,7 @@ class Task(ABC):
     outputs: ClassVar[tuple[str, ...]] = ("label",)
     """The names of what the task predicts. The last one is the main answer."""
     fewest_classes: ClassVar[int] = 2
-    headline_name: ClassVar[str]
+    main_metric_name: ClassVar[str]
     class_metric_name: ClassVar[str] = "recall"
 
     @classmethod
@@ -89,7 +89,7 @@ class Task(ABC):
         return {"kind": self.kind, "classes": self.classes, "listed": {"tags": self.listed.tags}}
 
     @cached_property
-    def numbers(self) -> dict[str, dict[str, int]]:
+    def class_indices(self) -> dict[str, dict[str, int]]:
         """For each output, the index of each class."""
         return {
             out: {name: i for i, name in enumerate(names)} for out, names in self.classes.items()
@@ -103,7 +103,7 @@ class Task(ABC):
             f"{entry.where}: the {kind} '{name}' is never seen in training"
             for entry in entries
             for kind, name in entry.classes
-            if name not in self.numbers[kind]
+            if name not in self.class_indices[kind]
         ]
         refuse(manifest.source, problems)
 
@@ -115,12 +115,12 @@ class Task(ABC):
             output: torch.tensor(
                 [indices.get("".join(self.names_of(e, output)[:1]), UNKNOWN) for e in entries]
             )
-            for output, indices in self.numbers.items()
+            for output, indices in self.class_indices.items()
         }
 
     def multi_hot(self, entries: Sequence[Entry], output: str) -> Tensor:
         """Entries x classes, with a 1 for each class that an entry names."""
-        indices = self.numbers[output]
+        indices = self.class_indices[output]
         present = [
             (row, indices[name])
             for row, entry in enumerate(entries)
@@ -182,7 +182,7 @@ class Task(ABC):
         given = {}
         for item in choice.split("|"):
             name, _, weight = (part.strip() for part in item.rpartition(":"))
-            known = any(name in indices for indices in self.numbers.values())
+            known = any(name in indices for indices in self.class_indices.values())
             if not known or not re.fullmatch(r"\d{1,9}(\.\d*)?|\.\d+", weight):
                 raise SettingsError(
                     "class_weights takes none, balanced, or CLASS:WEIGHT items joined by |; "
@@ -212,8 +212,10 @@ class Task(ABC):
         return [self.classes[output][scores.argmax()]]
 
     def answer(self, output: str, scores: NDArray[np.float64]) -> Answer:
-        by_class = dict(zip(self.classes[output], scores.tolist(), strict=True))
-        return Answer(self.decide(output, scores)[0], by_class)
+        return Answer(self.decide(output, scores)[0], self._by_class(output, scores))
+
+    def _by_class(self, output: str, scores: NDArray[np.float64]) -> dict[str, float]:
+        return dict(zip(self.classes[output], scores.tolist(), strict=True))
 
     def prediction_columns(
         self, entries: Sequence[Entry], scores: Scores
@@ -229,7 +231,9 @@ class Task(ABC):
     def _score_columns(
         self, output: str, scores: NDArray[np.float64]
     ) -> Mapping[str, Iterable[object]]:
-        return {f"score:{name}": scores[:, c].round(6) for name, c in self.numbers[output].items()}
+        return {
+            f"score:{name}": scores[:, c].round(6) for name, c in self.class_indices[output].items()
+        }
 
     def saved_scores(self, rows: Sequence[Row]) -> Scores:
         """Read the scores back from predictions.csv, whose columns must be in the saved order."""
@@ -252,7 +256,7 @@ class Task(ABC):
     def _measure(self, entries: Sequence[Entry], scores: Scores) -> Metrics: ...
 
     @abstractmethod
-    def headline(self, metrics: Metrics) -> float:
+    def main_metric(self, metrics: Metrics) -> float:
         """The main metric, by which the best epoch is chosen."""
 
     @property

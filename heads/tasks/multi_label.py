@@ -15,7 +15,7 @@ from stores.manifest import Entry
 class MultiLabel(Task):
     kind = "multi-label"
     fewest_classes = 1
-    headline_name = "mAP"
+    main_metric_name = "mAP"
     class_metric_name = "average precision"
 
     def targets(self, entries: Sequence[Entry]) -> dict[str, Tensor]:
@@ -46,8 +46,7 @@ class MultiLabel(Task):
         return [self.classes[output][index] for index in np.flatnonzero(scores > 0.5)]
 
     def answer(self, output: str, scores: NDArray[np.float64]) -> Answer:
-        by_class = dict(zip(self.classes[output], scores.tolist(), strict=True))
-        return Answer(self.decide(output, scores), by_class)
+        return Answer(self.decide(output, scores), self._by_class(output, scores))
 
     def _measure(self, entries: Sequence[Entry], scores: Scores) -> Metrics:
         truth, values = self.truth(entries, "label"), scores["label"]
@@ -62,7 +61,7 @@ class MultiLabel(Task):
             metrics["map_charades"] = _charades_map(truth, values)
         return metrics
 
-    def headline(self, metrics: Metrics) -> float:
+    def main_metric(self, metrics: Metrics) -> float:
         return metrics["map"]
 
     def truth(self, entries: Sequence[Entry], output: str) -> NDArray[np.bool_]:

@@ -10,7 +10,7 @@ from stores.manifest import Entry
 
 class SingleLabel(Task):
     kind = "single-label"
-    headline_name = "balanced accuracy"
+    main_metric_name = "balanced accuracy"
 
     def _measure(self, entries: Sequence[Entry], scores: Scores) -> Metrics:
         truth = self.targets(entries)["label"].numpy()
@@ -18,5 +18,5 @@ class SingleLabel(Task):
         recalls = [is_right[truth == index].mean() for index in np.unique(truth)]
         return {"accuracy": float(is_right.mean()), "balanced_accuracy": float(np.mean(recalls))}
 
-    def headline(self, metrics: Metrics) -> float:
+    def main_metric(self, metrics: Metrics) -> float:
         return metrics["balanced_accuracy"]

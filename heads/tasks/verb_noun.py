@@ -19,7 +19,7 @@ TOP = 5
 class VerbNoun(Task):
     kind = "verb-noun"
     outputs = (*PARTS, "action")
-    headline_name = "mean top-1"
+    main_metric_name = "mean top-1"
 
     @classmethod
     def _listed_names(cls, listed: ClassList, output: str) -> list[str]:
@@ -76,7 +76,7 @@ class VerbNoun(Task):
             for output in self.outputs
         }
 
-    def headline(self, metrics: Metrics) -> float:
+    def main_metric(self, metrics: Metrics) -> float:
         return float(np.mean([metrics[output]["top1"] for output in self.outputs]))
 
     def _best_names(self, output: str, scores: Scores) -> list[list[str]]:

@@ -14,7 +14,7 @@ from heads.tasks import Task
 from stores.errors import SettingsError
 from stores.manifest import Entry
 
-MOST_KMEANS_VECTORS = 20_000
+MAX_KMEANS_VECTORS = 20_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +61,7 @@ def _centroids(features: Tensor, count: int) -> Tensor:
     from sklearn.cluster import KMeans
 
     vectors = features.flatten(end_dim=-2)
-    vectors = vectors[torch.randperm(len(vectors))[:MOST_KMEANS_VECTORS]]
+    vectors = vectors[torch.randperm(len(vectors))[:MAX_KMEANS_VECTORS]]
     if len(vectors) < count:
         raise SettingsError(f"k-means cannot find {count} nodes in {len(vectors)} feature vectors")
     return torch.from_numpy(

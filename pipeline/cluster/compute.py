@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from stores.errors import SettingsError, require_within
 
-MOST_JOBS = 10_000
+MAX_JOBS = 10_000
 QUEUES = {
     "slurm": "SLURMCluster",
     "pbs": "PBSCluster",
@@ -39,7 +39,7 @@ class ComputeOptions:
         if not isinstance(self.workers, int) or self.workers < 0:
             raise SettingsError(f"workers must be a whole number, not '{self.workers}'")
         # Each local worker holds a network; far more of them than cores would exhaust the memory.
-        most = MOST_JOBS if self.queue else max(8, 2 * (os.cpu_count() or 1))
+        most = MAX_JOBS if self.queue else max(8, 2 * (os.cpu_count() or 1))
         require_within("workers", self.workers, 0, most)
         if self.scheduler and (self.workers or self.queue):
             raise SettingsError("a scheduler brings its own workers; drop workers and queue")

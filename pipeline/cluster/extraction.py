@@ -22,7 +22,7 @@ from stores.store import FeatureStore
 
 # A task is about ten seconds of work per core: its overhead is small, and it is cheap to redo.
 FRAMES_PER_CORE = 1024
-VIDEOS_SURVEYED = 20
+VIDEOS_CHECKED = 20
 
 _loading = threading.Lock()
 
@@ -34,10 +34,12 @@ class ClusterExtraction:
         self._pool = pool
         self._cores = 1
 
-    def survey(self, work: Work, clips: Iterable[Clip]) -> list[dict[str, str]]:
+    def check_workers(self, work: Work, clips: Iterable[Clip]) -> list[dict[str, str]]:
         videos = list(dict.fromkeys(clip.video for clip in clips))
-        sample = videos[:: -(-len(videos) // VIDEOS_SURVEYED)]
-        answers = self._pool.on_each_worker(partial(_survey, self._pool.compute, work, sample))
+        sample = videos[:: -(-len(videos) // VIDEOS_CHECKED)]
+        answers = self._pool.on_each_worker(
+            partial(_check_worker, self._pool.compute, work, sample)
+        )
         if problems := [f"{worker}: {a}" for worker, a in answers.items() if isinstance(a, str)]:
             raise LongactError(listing("some workers cannot do this extraction:", problems))
         ready = [answer for answer in answers.values() if not isinstance(answer, str)]
@@ -68,7 +70,7 @@ def _tasks(work: Work, slots: Sequence[Slot], cores: int, threads: int) -> Itera
             task, left = [], left - len(task)
 
 
-def _survey(
+def _check_worker(
     compute: ComputeOptions, work: Work, videos: Sequence[Path]
 ) -> tuple[int, dict[str, str]] | str:
     """On a worker: its cores per task and its provenance, or why it cannot do the work."""

@@ -14,8 +14,8 @@ DATASETS: dict[str, Callable[[Source], Manifest]] = {
     "breakfast": breakfast.activities,
     "breakfast-actions": breakfast.unit_actions,
     "charades": charades.videos,
-    "epic55": epic.segments_55,
-    "epic100": epic.segments_100,
+    "epic55": epic.actions_55,
+    "epic100": epic.actions_100,
     "epic55-videos": epic.videos_55,
 }
 

@@ -66,7 +66,7 @@ class _Edition:
         return ClassList(tags)
 
 
-def segments_55(source: Source) -> Manifest:
+def actions_55(source: Source) -> Manifest:
     edition = _edition_55(source)
     labelled = edition.clips(TRAIN_55, "train")
     videos = sorted({entry.group for entry in labelled})
@@ -91,7 +91,7 @@ def segments_55(source: Source) -> Manifest:
     return Manifest(source.annotations, entries, "verb-noun", classes)
 
 
-def segments_100(source: Source) -> Manifest:
+def actions_100(source: Source) -> Manifest:
     keys = {k: _keys(source, f"EPIC_100_{k}_classes.csv", "id", "key") for k in ("verb", "noun")}
     edition = _Edition(source, "narration_id", keys)
     entries = []

@@ -15,7 +15,7 @@ from heads.run import Run
 from heads.tasks import Task
 from heads.tasks.verb_noun import EPIC_100_CLASSES
 from stores.errors import RunError, SettingsError
-from stores.files import PathName, replacing, require_ours
+from stores.files import PathName, refuse_foreign_file, replacing
 from stores.location import Where
 from stores.spec import FeatureSpec
 
@@ -66,7 +66,7 @@ def write_scores(
         raise SettingsError("only epic100 has supervision levels")
     if skipped := evaluation.metrics.get("skipped_clips"):
         raise RunError(f"a submission needs every test clip, and the store lacks {skipped}")
-    require_ours(path, "a submission", SIGNATURE)
+    refuse_foreign_file(path, "a submission", SIGNATURE)
     with replacing(path) as partial:
         if challenge == "charades":
             _charades(evaluation, partial)
@@ -90,7 +90,9 @@ def _epic55(evaluation: Evaluation, path: Path) -> None:
     # Without these, the server multiplies the verb and noun probabilities instead.
     if len(task.classes["action"]) >= ACTIONS_KEPT:
         pairs = (name.split("|") for name in task.classes["action"])
-        keys = [f"{task.numbers['verb'][v]},{task.numbers['noun'][n]}" for v, n in pairs]
+        keys = [
+            f"{task.class_indices['verb'][v]},{task.class_indices['noun'][n]}" for v, n in pairs
+        ]
         for result, logits in zip(results.values(), _logits(evaluation, "action"), strict=True):
             result["action"] = {keys[a]: logits[a] for a in np.argsort(-logits)[:ACTIONS_KEPT]}
     files = {

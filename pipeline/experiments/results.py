@@ -11,7 +11,7 @@ from typing import Any
 
 from pipeline.experiments.published import published
 from stores.errors import RunError
-from stores.files import PathName, require_ours, write_json
+from stores.files import PathName, refuse_foreign_file, write_json
 from stores.tables import write_table
 
 RECORD = "sweep.json"
@@ -82,7 +82,7 @@ def fractions(metrics: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[st
 def require_free(folder: Path) -> None:
     if (folder / "run.json").exists():
         raise RunError(f"{folder}: is a run; a sweep needs a folder of its own")
-    require_ours(folder / RECORD, "a sweep's record", rb'\{\s*"runs": \[')
+    refuse_foreign_file(folder / RECORD, "a sweep's record", rb'\{\s*"runs": \[')
 
 
 def save_results(folder: Path, results: Sequence[Result], runs: Sequence[Path]) -> None:
@@ -104,9 +104,9 @@ def gather_tables(folder: PathName, out: PathName | None = None) -> str:
     tables = "\n\n".join(f"## {plain(name)}\n\n{as_markdown(r)}" for name, r in sweeps.items())
     if out is not None:
         out = Path(out)
-        require_ours(out / "metrics.json", "a table", rb'\{\s*"[^\n]*": \{\s*"mean"')
-        require_ours(out / "results.csv", "a table", rb"experiment,backbone,variant,")
-        require_ours(out / "tables.md", "a table", rb"## [^\n]*\n\n\| backbone +\| head")
+        refuse_foreign_file(out / "metrics.json", "a table", rb'\{\s*"[^\n]*": \{\s*"mean"')
+        refuse_foreign_file(out / "results.csv", "a table", rb"experiment,backbone,variant,")
+        refuse_foreign_file(out / "tables.md", "a table", rb"## [^\n]*\n\n\| backbone +\| head")
         named = {
             f"{name} {r.variant} {r.order} {r.metric}": r
             for name, rs in sweeps.items()

@@ -25,7 +25,7 @@ from stores.location import Location, Where
 from stores.manifest import Manifest
 from stores.progress import progress_bar
 
-MOST_SEEDS = 1000
+MAX_SEEDS = 1000
 # torch has one random generator for a process, which a worker's threads must not share.
 _RNG_LOCK = threading.Lock()
 
@@ -91,7 +91,7 @@ def sweep(
         progress: Show a progress bar.
     """
     compute, folder = place or ComputeOptions(), Path(out).absolute()
-    require_within("seeds", seeds, 1, MOST_SEEDS)
+    require_within("seeds", seeds, 1, MAX_SEEDS)
     require_free(folder)
     variants = list(_variants(heads, settings or {}, vary or {}))
     manifest, selection = match_features(source, store)

@@ -11,7 +11,7 @@ from heads.code import code_version
 from pipeline.datasets import read_dataset
 from stores.classes import class_list_path
 from stores.errors import LongactError, SettingsError
-from stores.files import is_vacant, require_ours, write_json
+from stores.files import is_vacant, refuse_foreign_file, write_json
 from stores.fingerprints import content_hashes, fingerprints
 from stores.manifest import Manifest, read_manifest, write_manifest
 from stores.manifest.folder import visible_files
@@ -29,7 +29,7 @@ def write_inputs(params_path: Path, out: Path, name: str | None = None) -> int:
     if manifest.source.resolve().is_relative_to(out.resolve()):
         raise SettingsError(f"{manifest.source}: lies in {out}, which is written anew; move it")
     for record in ("extract.json", "train.json"):
-        require_ours(out / record, "a list of inputs", rb'\{\s*"files"')
+        refuse_foreign_file(out / record, "a list of inputs", rb'\{\s*"files"')
 
     def hashes(option: str) -> dict[str, str]:
         named = [project / path for path in _values_of(option, params)]

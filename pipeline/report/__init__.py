@@ -17,7 +17,7 @@ from pipeline.report import graphs, performance, states
 from pipeline.report.figures import Exhibit, paper_style, to_svg
 from pipeline.report.reported_run import ORDERS, ReportedRun
 from stores.errors import StoreChangedError, StoreError
-from stores.files import PathName, as_paths, replacing, require_ours
+from stores.files import PathName, as_paths, refuse_foreign_file, replacing
 from stores.location import Where
 
 
@@ -44,7 +44,7 @@ def write_report(
         store: The store of the features, instead of each run's own.
     """
     out = Path(out)
-    require_ours(out, "a report", rb"<!doctype html>.*<title>longact report</title>")
+    refuse_foreign_file(out, "a report", rb"<!doctype html>.*<title>longact report</title>")
     figures = out.with_name(f"{out.stem}-figures")
     swept: list[sweeps.Result] = []
     reported_runs = []
@@ -86,7 +86,7 @@ def _replace_figures(page: Path, folder: Path, svgs: Mapping[Path, bytes]) -> No
     names = re.findall(r"<code>[^<]*/([^</]+\.svg)</code></figcaption>", text)
     earlier = {folder / html.unescape(name) for name in names}
     for path in svgs.keys() - earlier:
-        require_ours(path, "a figure", rb".*<dc:title>longact</dc:title>")
+        refuse_foreign_file(path, "a figure", rb".*<dc:title>longact</dc:title>")
     for path in earlier - svgs.keys():
         path.unlink(missing_ok=True)
     for path, svg in svgs.items():

@@ -19,7 +19,7 @@ from pipeline.report.figures import GREY, Exhibit, filmstrip, label, panels
 from pipeline.report.reported_run import ReportedRun
 from stores.manifest import Entry
 
-MOST_CLASSES = 12
+MAX_CLASSES = 12
 CLIPS_PER_CLASS = 8
 TRACED_NODES = 48
 SHOWN_NODES = 6
@@ -61,7 +61,7 @@ def from_features(reported: ReportedRun, head: NodeHead) -> Iterator[Exhibit]:
     for entry in reported.evaluation().entries:
         for name in entry.labels or [entry.verb or "no label"]:
             by_class.setdefault(name, []).append(entry)
-    largest = sorted(sorted(by_class, key=lambda name: -len(by_class[name]))[:MOST_CLASSES])
+    largest = sorted(sorted(by_class, key=lambda name: -len(by_class[name]))[:MAX_CLASSES])
     entries = list(dict.fromkeys(e for name in largest for e in by_class[name][:CLIPS_PER_CLASS]))
     segments_seen = evaluation_draws(reported.run.input_length, head.segments, 1, "natural", "")[0]
     attention, summaries = [], {}

@@ -17,10 +17,10 @@ from pipeline.report.figures import (
     panels,
     spread_out,
 )
-from pipeline.report.reported_run import ReportedRun
+from pipeline.report.reported_run import ORDERS, ReportedRun
 
-MOST_CLASSES = 30
-MOST_ANNOTATED = 14
+MAX_CLASSES = 30
+MAX_ANNOTATED = 14
 MISTAKES = 5
 ORDER_NAMES = {"natural": "natural order", "random": "time shuffled"}
 
@@ -29,14 +29,12 @@ def comparison(reported_runs: Sequence[ReportedRun]) -> Iterator[Exhibit]:
     if not (scored := [reported for reported in reported_runs if len(reported.evaluations) == 2]):
         return
     figure, ((axes,),) = panels(1, 1, 0.9 + 0.5 * len(scored))
-    for shift, order, colour, name in (
-        (-0.19, "natural", BLUE, "natural order"),
-        (0.19, "random", GREY, "time shuffled"),
-    ):
-        values = [s.run.task.headline(s.evaluations[order].metrics) for s in scored]  # type: ignore[index]
+    for order, shift, colour in zip(ORDERS, (-0.19, 0.19), (BLUE, GREY), strict=True):
+        name = ORDER_NAMES[order]
+        values = [s.run.task.main_metric(s.evaluations[order].metrics) for s in scored]
         bars = axes.barh(np.arange(len(scored)) + shift, values, 0.36, color=colour, label=name)
         axes.bar_label(bars, [f"{value:.1%}" for value in values], padding=3)
-    names = [f"{label(s.name, 44)}\n{s.run.task.headline_name}" for s in scored]
+    names = [f"{label(s.name, 44)}\n{s.run.task.main_metric_name}" for s in scored]
     axes.set_yticks(range(len(scored)), names)
     axes.set(xlim=(0, 1.08), ylim=(len(scored) - 0.5, -0.5))
     axes.xaxis.set_major_formatter(PercentFormatter(1))
@@ -54,7 +52,7 @@ def learning_curves(reported: ReportedRun) -> Exhibit:
         score.plot(history["epoch"], history["val_score"], color=ORANGE)
     loss.set(ylabel="loss", ylim=(0, None))
     loss.legend()
-    score.set(ylabel=f"validation {reported.run.task.headline_name}", ylim=(0, 1.03))
+    score.set(ylabel=f"validation {reported.run.task.main_metric_name}", ylim=(0, 1.03))
     score.yaxis.set_major_formatter(PercentFormatter(1))
     for axes in (loss, score):
         axes.axvline(reported.run.metrics["epoch"], color=GREY, linestyle="--", zorder=0)
@@ -71,7 +69,7 @@ def by_class(reported: ReportedRun) -> Iterator[Exhibit]:
         truth = task.truth(natural.entries, output)
         counts = truth.sum(axis=0)
         present = np.count_nonzero(counts)
-        shown = np.sort(np.argsort(-counts, kind="stable")[: min(MOST_CLASSES, present)])
+        shown = np.sort(np.argsort(-counts, kind="stable")[: min(MAX_CLASSES, present)])
         if not len(shown):
             continue
         names = [label(task.classes[output][index]) for index in shown]
@@ -114,13 +112,13 @@ def _confusion(
 ) -> None:
     shares = matrix / totals[:, None]
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="none")
-    size = 9 if len(names) <= MOST_ANNOTATED else 6.5
+    size = 9 if len(names) <= MAX_ANNOTATED else 6.5
     axes.set_xticks(
         range(len(names)), names, rotation=40, ha="right", rotation_mode="anchor", size=size
     )
     axes.set_yticks(range(len(names)), names, size=size)
     axes.set(title=title, xlabel="predicted", frame_on=False)
-    if len(names) <= MOST_ANNOTATED:
+    if len(names) <= MAX_ANNOTATED:
         for row, column in np.argwhere(matrix):
             colour = "white" if shares[row, column] > 0.55 else "black"
             axes.text(column, row, str(matrix[row, column]), ha="center", va="center", color=colour)

@@ -11,12 +11,12 @@ from torch.nn import functional as F
 
 from heads.draws import evaluation_draws
 from heads.states.model import StateHead
-from heads.states.rules import fades
+from heads.states.rules import state_strengths
 from pipeline.report.figures import BLUE, GREY, ORANGE, Exhibit, filmstrip, label, panels
 from pipeline.report.reported_run import ReportedRun
 from stores.manifest import Entry
 
-MOST_VERBS = 16
+MAX_VERBS = 16
 DETAILED_VERBS = 4
 CLIPS_PER_VERB = 12
 
@@ -28,7 +28,7 @@ def from_features(reported: ReportedRun, head: StateHead) -> Iterator[Exhibit]:
             by_verb.setdefault(entry.verb, []).append(entry)
     if not by_verb:
         return
-    verbs = sorted(by_verb, key=lambda verb: (-len(by_verb[verb]), verb))[:MOST_VERBS]
+    verbs = sorted(by_verb, key=lambda verb: (-len(by_verb[verb]), verb))[:MAX_VERBS]
     examples = {verb: by_verb[verb][:CLIPS_PER_VERB] for verb in verbs}
     embedded = {
         v: torch.cat([head.embed(x) for x in reported.features(e)]) for v, e in examples.items()
@@ -55,7 +55,7 @@ def _curves(head: StateHead, by_verb: dict[str, tuple[list[Entry], Tensor]]) -> 
         alike = (transitions == transitions[0]).all(dim=(1, 2))
         curves = embedded[alike][..., len(head.mapped_nouns) :]
         positions = torch.linspace(0, 1, curves.shape[1])
-        axes.plot(positions, fades(positions), color=GREY, linestyle="--", linewidth=1)
+        axes.plot(positions, state_strengths(positions), color=GREY, linestyle="--", linewidth=1)
         for state, colour in zip(transitions[0].argmax(dim=1), (BLUE, ORANGE), strict=True):
             values = curves[..., state]
             axes.plot(
@@ -114,7 +114,7 @@ def _maps(
         maps = head.activation_maps(features[:, segments_seen])[0]
         # The unpadded convolution has no output for the features' outer cells.
         maps = F.pad(maps, ((features.shape[2] - maps.shape[-1]) // 2,) * 4)
-        noun = int(head.map_of_noun[head.task.numbers["noun"][entry.nouns[0]]].argmax())
+        noun = int(head.map_of_noun[head.task.class_indices["noun"][entry.nouns[0]]].argmax())
         before, after = head.book.transitions([entry])[0].argmax(dim=1).tolist()
         shown = [
             (f"{entry.verb} {entry.nouns[0]}: noun", noun),

@@ -25,7 +25,7 @@ from stores.spec import FeatureSpec, Pooling
 from stores.store import FeatureStore
 from stores.video_files import VIDEO_SUFFIXES
 
-MOST_NAME_BYTES = 200
+MAX_NAME_BYTES = 200
 # Each clip is loaded into memory, and an hour at a fixed stride takes most of a gigabyte.
 EXPORTED_AT_ONCE = 4
 
@@ -173,7 +173,7 @@ def _file_names(ids: Sequence[str]) -> list[str]:
         path = PurePosixPath(id_)
         stem = id_.removesuffix(path.suffix) if path.suffix.lower() in VIDEO_SUFFIXES else id_
         stems.append(
-            re.sub(r"[^\w@-]", "_", stem).encode()[:MOST_NAME_BYTES].decode(errors="ignore")
+            re.sub(r"[^\w@-]", "_", stem).encode()[:MAX_NAME_BYTES].decode(errors="ignore")
         )
     uses = Counter(stem.casefold() for stem in stems)
     # No stem holds a "+", so a name with a hash added cannot collide with another.

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -69,6 +69,8 @@ def import_features(
         replace_store: Empty the store first if it holds features of another kind.
         source: A name for what made the features. Imports are compatible only if it is equal.
     """
+    if layout not in (None, *get_args(Layout)):
+        raise SettingsError(f"layout must be TxC or CxT, not '{layout}'")
     require_within("step_seconds", step_seconds, 1e-6, 1e6)
     folder = Path(folder)
     index = read_index(folder)

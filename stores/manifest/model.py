@@ -20,7 +20,7 @@ TOUCHING_SECONDS = 0.05
 
 TaskKind = Literal["single-label", "multi-label", "verb-noun"]
 # The column that names each kind of task. An empty cell under "labels" means "none of these".
-LABEL_COLUMN: dict[TaskKind, str] = {
+COLUMN_OF_TASK: dict[TaskKind, str] = {
     "single-label": "label",
     "multi-label": "labels",
     "verb-noun": "verb",
@@ -97,7 +97,7 @@ class Manifest:
 
     @property
     def label_column(self) -> str:
-        return LABEL_COLUMN[self.task or "single-label"]
+        return COLUMN_OF_TASK[self.task or "single-label"]
 
     def is_labelled(self, entry: Entry) -> bool:
         return self.label_column == "labels" or bool(entry.labels or entry.verb)

@@ -11,16 +11,16 @@ from urllib.parse import quote, unquote_to_bytes
 from stores.classes import ClassList, read_class_list, write_class_list
 from stores.clips import Clip
 from stores.errors import TableError
-from stores.files import PathName, require_ours
+from stores.files import PathName, refuse_foreign_file
 from stores.manifest.columns import CLIP_COLUMNS, LABEL_COLUMNS, find_columns
-from stores.manifest.model import LABEL_COLUMN, SPLITS, Entry, Manifest, TaskKind, split_named
+from stores.manifest.model import COLUMN_OF_TASK, SPLITS, Entry, Manifest, TaskKind, split_named
 from stores.manifest.times import parse_seconds
 from stores.regions import Region
 from stores.tables import Row, printable, read_table, refuse, write_table
 from stores.video_files import holds_stills
 
 URL_PREFIX = "file:"
-MOST_FPS = 1e6
+MAX_FPS = 1e6
 # What a cell would lose or change: line breaks, bytes that are not UTF-8, and so on.
 _UNFIT_FOR_A_CELL = re.compile(rf"[\r\n\\\udc80-\udcff]|^\s|\s$|^{URL_PREFIX}")
 
@@ -62,7 +62,7 @@ def write_manifest(manifest: Manifest, path: PathName, replace: bool = False) ->
     path = Path(path)
     if path.suffix.lower() == ".xlsx":
         raise TableError(f"{path}: manifests are written as CSV; name a .csv file")
-    require_ours(path, "a manifest", rb"(?i)[^\0]*\bvideo\b")
+    refuse_foreign_file(path, "a manifest", rb"(?i)[^\0]*\bvideo\b")
     folder = path.parent.resolve()
     cells: dict[str, Callable[[Entry], object]] = {
         "id": lambda entry: entry.clip.id,
@@ -94,7 +94,7 @@ def _task(path: Path, columns: Collection[str]) -> TaskKind | None:
     has_noun = "noun" in columns or "nouns" in columns
     if ("verb" in columns) != has_noun:
         raise TableError(f"{path}: a 'verb' column and a 'noun' or 'nouns' column go together")
-    found = {name: kind for kind, name in LABEL_COLUMN.items() if name in columns}
+    found = {name: kind for kind, name in COLUMN_OF_TASK.items() if name in columns}
     if len(found) > 1:
         raise TableError(f"{path}: the columns {' and '.join(found)} name different tasks")
     return next(iter(found.values()), None)
@@ -144,7 +144,7 @@ def _clip(row: Row, folder: Path) -> Clip:
 
 def _rate(text: str) -> float:
     fps = float(text.replace(",", ".")) if re.fullmatch(r"\d+([.,]\d+)?", text) else 0
-    if not 1 / MOST_FPS <= fps <= MOST_FPS:
+    if not 1 / MAX_FPS <= fps <= MAX_FPS:
         raise ValueError(f"fps '{text:.40}' is not a frame rate")
     return fps
 

@@ -5,7 +5,7 @@ import re
 from stores.workbooks import AmbiguousTime
 
 _TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d\d?)?)")
-MOST_SECONDS = 1e12
+MAX_SECONDS = 1e12
 
 
 def parse_seconds(text: str) -> float:
@@ -25,7 +25,7 @@ def parse_seconds(text: str) -> float:
         hours, minutes, seconds = (float(part or 0) for part in match.groups())
         total = hours * 3600 + minutes * 60 + seconds
         overflows = (match[2] and seconds >= 60) or (match[1] and minutes >= 60)
-        if total < MOST_SECONDS and not overflows:
+        if total < MAX_SECONDS and not overflows:
             # Rounded so that clock time and plain seconds give the very same number.
             return round(total, 6)
     raise ValueError(f"'{text:.40}' is not a time; write seconds or h:mm:ss.ff")

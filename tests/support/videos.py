@@ -53,7 +53,7 @@ def decode(clips, spec, threads=1):
     """The last announced samples by clip, and the pictures by frame number."""
     for message in decode_clips(clips, spec, threads):
         if isinstance(message, DecodingPlan):
-            samples, pictures = message.of_clips, {}
+            samples, pictures = message.by_clip, {}
         else:
             pictures[message.frame] = message.pixels
     return samples, pictures
