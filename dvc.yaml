@@ -15,7 +15,7 @@ stages:
     cmd: >-
       longact extract demo/activities/manifest.csv demo/activities/features.zarr
       ${activities.extract} --replace
-    deps: [demo/activities/manifest.csv, demo/activities/videos, extract, stores]
+    deps: [demo/activities/manifest.csv, demo/activities/videos, extract, longact_runtime, stores]
     outs:
       - demo/activities/features.zarr: {persist: true}
 
@@ -56,7 +56,7 @@ stages:
     cmd: >-
       longact extract demo/objects/manifest.csv demo/objects/features.zarr
       ${objects.extract} --replace
-    deps: [demo/objects/manifest.csv, demo/objects/videos, extract, stores]
+    deps: [demo/objects/manifest.csv, demo/objects/videos, extract, longact_runtime, stores]
     outs:
       - demo/objects/features.zarr: {persist: true}
 

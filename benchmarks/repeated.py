@@ -7,6 +7,7 @@ from benchmarks.footage import long_videos
 from stores.creation import open_writer
 from stores.manifest import read_clips
 from stores.store import FeatureStore
+from tests.support.videos import draw_video
 
 CLASSES = 10
 
@@ -17,7 +18,8 @@ def repeated_clip(count):
     longact("extract", video.parent, one, "--weights", I3D_WEIGHTS)
     shutil.rmtree(WORK / f"repeated-{count}", ignore_errors=True)
     folder = WORK / f"repeated-{count}/videos"
-    content = video.read_bytes()
+    # The features are the real clip's. A small video of its length stands in for each copy of it.
+    content = draw_video(WORK / "stand-in.mp4", 30, fps=1).read_bytes()
     for number in range(count):
         path = folder / f"class{number % CLASSES}/{number}.mp4"
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -80,7 +80,7 @@ def extract(
         batch_size: Bursts in a batch. By default it suits the device.
         cores: CPU cores to use. By default all.
         stall_seconds: A video fails if its decoder makes no progress for this long.
-        cluster: Runs the work in other processes, as the command's `--workers` option does.
+        cluster: Workers from `start_cluster` that do the work, instead of this process.
         replace: Ignore the store's settings, and empty the store if they differ.
         redo: Clips to extract again, by their ids or the paths of their videos or folders.
         progress: Show a progress bar.

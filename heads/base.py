@@ -53,6 +53,10 @@ class Head(nn.Module):
     def forward(self, features: Tensor) -> Tensors:
         return self.classify(self.embed(features))
 
+    def forward_batch(self, batch: Batch) -> Tensors:
+        """The outputs in a training step. Override it to use the batch's times or mask."""
+        return self(batch.features)
+
     def targets(self, entries: Sequence[Entry]) -> Tensors:
         return self.task.targets(entries)
 

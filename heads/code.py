@@ -17,13 +17,19 @@ def code_version(head: type | None = None) -> str:
     for path in sorted(PACKAGE.rglob("*.py")):
         digest.update(path.read_bytes())
     if head is not None and not head.__module__.startswith(f"{PACKAGE.name}."):
+        digest.update(class_hash(head).encode())
         if head.__module__ != "__main__":
             with suppress(OSError, TypeError):
                 digest.update(Path(inspect.getfile(head)).read_bytes())
-        # A class that was typed into a notebook has no source file, only its methods' bytecode.
-        for method in filter(inspect.isfunction, vars(head).values()):
-            digest.update(repr(list(_instructions(method.__code__))).encode())
     return f"{version('longact')}+{digest.hexdigest()[:12]}"
+
+
+def class_hash(head: type) -> str:
+    """A hash of the bytecode of a user's head, since a class in a notebook has no source file."""
+    own = (c for c in head.__mro__ if not c.__module__.startswith((f"{PACKAGE.name}.", "torch.")))
+    methods = [m for c in own for m in vars(c).values() if inspect.isfunction(m)]
+    code = [list(_instructions(method.__code__)) for method in methods]
+    return hashlib.sha256(repr(code).encode()).hexdigest()[:8]
 
 
 def _instructions(code: CodeType) -> Iterator[object]:

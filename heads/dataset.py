@@ -5,6 +5,7 @@ from torch.utils.data import Dataset
 
 from heads.feed import read_input
 from heads.labelled_clips import load_labelled_clips
+from heads.recipe import Recipe
 from stores.errors import SettingsError, require_within
 from stores.files import PathName
 from stores.location import Where
@@ -50,7 +51,7 @@ class FeatureDataset(Dataset[Example]):
         clips = load_labelled_clips(source, store, split_seed, skip_missing)
         self.entries = clips.usable.split(split) if split else clips.usable.entries
         self.classes = clips.task.classes
-        self._features, self._length = clips.features, segments or clips.input_shape(0)[0]
+        self._features, self._length = clips.features, segments or clips.input_shape(Recipe())[0]
         self._targets = clips.task.targets(self.entries)
 
     def __len__(self) -> int:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from heads.recipe import Recipe
 from heads.splits import with_splits
 from heads.tasks import Task, task_of
 from stores.errors import StoreError, listing
@@ -34,11 +35,11 @@ class LabelledClips:
     def skipped(self) -> int:
         return len(self.manifest.entries) - len(self.usable.entries)
 
-    def input_shape(self, segments_read: int) -> tuple[int, ...]:
-        """Each clip's segments, height, width and channels, if a head reads `segments_read`."""
+    def input_shape(self, recipe: Recipe) -> tuple[int, ...]:
+        """The segments, height, width and channels of each clip as a head gets it."""
         stored, *map_shape = self.features.store.row_shape
         if self.features.store.spec.varies_in_length:
-            return max(RESAMPLED_SEGMENTS, segments_read), *map_shape
+            return recipe.clip_length or max(RESAMPLED_SEGMENTS, recipe.segments), *map_shape
         return stored, *map_shape
 
     def class_counts(self) -> str:

@@ -174,7 +174,7 @@ def train_step(
     half = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
     with torch.backends.cudnn.flags(enabled=True, deterministic=True):
         with torch.autocast(batch.features.device.type, torch.bfloat16, enabled=half):
-            loss = head.loss(head(batch.features), batch, class_weights)
+            loss = head.loss(head.forward_batch(batch), batch, class_weights)
         optimizer.zero_grad()
         loss.backward()
     optimizer.step()

@@ -38,7 +38,9 @@ def parsed(default: Callable[[], Any], parse: Callable[[str], Any]) -> Any:
 class Recipe:
     """The training settings of every head. A head's `Settings` adds fields and changes defaults."""
 
-    segments: int = number(64, 1)  # how many the head sees of a clip; at most those stored
+    segments: int = number(64, 1)  # how many the head sees of a clip; at most all
+    # A clip of varying length is resampled to this many. None: 64, or `segments` if that is more.
+    clip_length: int | None = number(None, 1, 65536)
     draws: int = number(1, 1, 1000)  # samples of segments whose scores evaluation averages
     order: Order = "natural"  # of the segments in training and validation
     epochs: int | None = number(None, 1)  # None: enough for MIN_EPOCHS and MIN_STEPS

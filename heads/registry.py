@@ -1,12 +1,16 @@
 """Every head, by name."""
 
+import logging
 from typing import TYPE_CHECKING
 
+from heads.code import class_hash
 from longact_runtime.registry import Registry
 from stores.errors import SettingsError
 
 if TYPE_CHECKING:
     from heads.base import Head
+
+log = logging.getLogger("longact")
 
 HEADS: "Registry[type[Head]]" = Registry(
     "head",
@@ -35,6 +39,19 @@ def register_head(head: "type[Head]") -> str:
     if not (isinstance(head, type) and issubclass(head, Head)):
         raise SettingsError(f"a head must be a name or a subclass of longact.Head, not {head!r}")
     # The module is left out, as it differs between a notebook and a file that holds the same class.
-    name = f"{head.__name__} (class)"
+    name = f"{head.__name__} (class {class_hash(head)})"
     HEADS.add(name, head)
     return name
+
+
+def head_of_run(name: str) -> "type[Head]":
+    """The head that a run recorded. Failing that, the latest version of the same class."""
+    class_name, marker, _ = name.partition(" (class ")
+    known = HEADS.names()
+    versions = [other for other in known if other.startswith(class_name + marker)]
+    if marker and versions and name not in known:
+        log.warning(
+            "The code of %s differs from the code that this run was trained with", class_name
+        )
+        return HEADS[versions[-1]]
+    return HEADS[name]

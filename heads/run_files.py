@@ -8,7 +8,7 @@ from typing import Any
 
 from heads.base import Head
 from heads.recipe import Recipe
-from heads.registry import HEADS
+from heads.registry import head_of_run
 from stores.errors import RunError, SettingsError, listing
 from stores.files import is_vacant, write_json
 from stores.records import differences, read_record
@@ -50,7 +50,7 @@ class RunRecord:
     def read_head(self, folder: Path) -> tuple[type[Head], Recipe]:
         """The head's class and settings. A setting added since the run gets its default."""
         try:
-            head_class = HEADS[self.head]
+            head_class = head_of_run(self.head)
         except SettingsError:
             raise RunError(
                 f"{folder}: its head '{self.head}' is not known here. Install its package, pass "
@@ -85,7 +85,11 @@ def claim_folder(
     if not is_vacant(folder):
         found = read_run_record(folder)
         if found.head == record.head:
-            found = replace(found, settings=asdict(found.read_head(folder)[1]))
+            try:
+                found = replace(found, settings=asdict(found.read_head(folder)[1]))
+            except RunError:  # it has a setting that this head does not
+                if not replace_other:
+                    raise
         differing = differences(*(_deciding_fields(r, compare_code) for r in (found, record)))
         if differing and not replace_other:
             heading = f"{folder} holds another run; choose another folder, or pass --replace:"
@@ -104,7 +108,8 @@ def _deciding_fields(record: RunRecord, with_code: bool) -> dict[str, object]:
     return {
         "head": record.head,
         "seed": record.seed,
-        **record.settings,
+        # The shape of a clip, below, says what this setting came to.
+        **{name: value for name, value in record.settings.items() if name != "clip_length"},
         **{f"store's {name}": value for name, value in record.spec.value_fields().items()},
         "shape of a clip": record.row_shape,
         "clips and labels": record.data_sha256[:12],

@@ -71,7 +71,7 @@ def train(
     name, recipe = choose_recipe(name, preset, settings or {})
     device = choose_device(device)
     clips = load_labelled_clips(source, store, recipe.split_seed, skip_missing)
-    usable, features, shape = clips.usable, clips.features, clips.input_shape(recipe.segments)
+    usable, features, shape = clips.usable, clips.features, clips.input_shape(recipe)
     if progress:
         log.info(clips.class_counts())
     if not usable.split("val"):
@@ -113,8 +113,7 @@ def train(
             record,
             replace_other=replace,
             retrain=replace and not reuse,
-            # A class from a notebook changes with every edit, under the same name and settings.
-            compare_code=reuse or not isinstance(head, str),
+            compare_code=reuse,
         )
         write_manifest(clips.manifest, folder / files.CLIPS, replace=True)
         identities = {id_: stored.identities[-1] for id_, stored in features.stored.items()}

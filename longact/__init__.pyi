@@ -1,6 +1,7 @@
 from extract.backbones import Backbone as Backbone
 from extract.backbones import BackboneKind as BackboneKind
 from extract.backbones import BackboneRequest as BackboneRequest
+from extract.backbones.base import MeanOverTime as MeanOverTime
 from extract.job import Extraction as Extraction
 from extract.job import extract as extract
 from extract.kinetics import kinetics_scores as kinetics_scores
@@ -18,6 +19,7 @@ from heads.tasks import Batch as Batch
 from heads.tasks import Task as Task
 from heads.training import train as train
 from pipeline.cluster.compute import ComputeOptions as ComputeOptions
+from pipeline.cluster.extraction import start_cluster as start_cluster
 from pipeline.datasets import read_dataset as read_dataset
 from pipeline.datasets.submissions import write_submission as write_submission
 from pipeline.experiments.results import gather_tables as gather_tables

@@ -10,11 +10,13 @@ from pathlib import Path
 _ENDS_IN_A_NUMBER = re.compile(r"(?!\.)(.*?)(\d+)\.(?:jpe?g|png|bmp|webp)", re.IGNORECASE)
 _PICTURE = re.compile(r"(?!\.)(.*\d.*)\.(?:jpe?g|png|bmp|webp|tiff?|p[gpn]m)", re.IGNORECASE)
 _NUMBER = re.compile(r"(\d+)")
+_DATE_AND_TIME = r"(?:19|20)\d\d\D?[01]\d\D?[0-3]\d\D*[0-2]\d\D?[0-5]\d\D?[0-5]\d"
+_HOUR = re.compile(r"(?<!\d)([01]\d|2[0-3])\D?[0-5]\d\D?[0-5]\d(?!\d)")
 _TIMESTAMP = re.compile(
-    r"(?<!\d)(?:"
-    r"(?:19|20)\d\d\D?[01]\d\D?[0-3]\d\D*[0-2]\d\D?[0-5]\d\D?[0-5]\d"  # a date and a time
+    rf"(?<!\d)(?:{_DATE_AND_TIME}"
     r"|[0-2]\d\D[0-5]\d\D[0-5]\d(?!\d)"  # a time alone
     r"|[1-9]\d{8}"  # a count of seconds, or of their fractions, since 1970
+    r"|\d+\.\d\d"  # seconds from the start
     r")"
 )
 
@@ -25,10 +27,25 @@ def numbered_frames(folder: Path) -> list[tuple[int, str]]:
     # Names such as img_001.jpg are tried first, so that other pictures beside them are left out.
     matches = [match for name in names if (match := _ENDS_IN_A_NUMBER.fullmatch(name))]
     if len(matches) > 1 and len({match[1] for match in matches}) == 1:
-        return sorted((int(match[2]), match[0]) for match in matches)
+        return _across_midnight(sorted((int(match[2]), match[0]) for match in matches))
     matches = [match for name in names if (match := _PICTURE.fullmatch(name))]
     numbers = _series([match[1] for match in matches])
-    return sorted(zip(numbers, (match[0] for match in matches), strict=True)) if numbers else []
+    if not numbers:
+        return []
+    return _across_midnight(sorted(zip(numbers, (match[0] for match in matches), strict=True)))
+
+
+def _across_midnight(frames: list[tuple[int, str]]) -> list[tuple[int, str]]:
+    """Names that hold only the time of day sort the morning before the evening that it followed."""
+    first, last = (_HOUR.search(frames[end][1]) for end in (0, -1))
+    if not (first and last and (first[1], last[1]) == ("00", "23")):
+        return frames
+    hours = [_HOUR.search(name) for _, name in frames]
+    if not all(hours) or re.search(_DATE_AND_TIME, frames[0][1]):
+        return frames
+    steps = [int(b[1]) - int(a[1]) for a, b in pairwise(filter(None, hours))]
+    start = steps.index(max(steps)) + 1
+    return frames[start:] + frames[:start] if max(steps) > 1 else frames
 
 
 def frame_indices(frames: Sequence[tuple[int, str]]) -> list[int]:
@@ -40,9 +57,7 @@ def frame_indices(frames: Sequence[tuple[int, str]]) -> list[int]:
     usual = Counter(steps).most_common(1)[0][0]
     is_counter = usual and not any(step % usual for step in steps)
     # Hours, minutes and seconds written as one number skip from 59 to 100, and 5959 to 10000.
-    is_clock = set(steps) <= {usual, usual + 40, usual + 4040} and all(
-        number % 100 < 60 for number, _ in frames
-    )
+    is_clock = max(map(abs, steps)) >= usual + 40 and all(n % 100 < 60 for n, _ in frames)
     if not is_counter or is_clock or _TIMESTAMP.search(frames[0][1]):
         return list(range(len(frames)))
     return [(number - frames[0][0]) // usual for number, _ in frames]

@@ -62,7 +62,7 @@ def make_plan(
     plan = Plan(
         up_to_date=len(found) - len(errors) - len(to_extract),
         unreadable={clip.id: clip.failure_message(error) for clip, error in errors.items()},
-        rows=_kept_rows(ledger, fingerprints, owned, to_extract),
+        rows=_kept_rows(ledger, fingerprints, owned, redone),
     )
     plan.copies = {
         clip: stored[0]
@@ -107,14 +107,14 @@ def _kept_rows(
     ledger: Ledger,
     fingerprints: Mapping[Clip, str],
     owned: Mapping[Clip, StoredClip],
-    to_extract: Container[Clip],
+    redone: Container[Clip],
 ) -> dict[int, Row]:
     """The finished rows that stay. Those of listed clips get the current id and fingerprint."""
     listed, taken = {clip.id for clip in fingerprints}, set(owned.values())
     unlisted = (s for s in ledger.clips.values() if s not in taken and s.id not in listed)
     kept = {index: ledger.rows[index] for stored in unlisted for index in stored.rows}
     for clip, stored in owned.items():
-        if clip in to_extract:
+        if clip in redone:
             continue
         now = Identity(clip.id, fingerprints[clip])
         for part, index in enumerate(stored.rows):

@@ -9,7 +9,7 @@ _ROUNDING = 1e-6
 
 
 class Region(NamedTuple):
-    """In pixels or, if no number is above 1, in fractions (fractions) of the picture's size."""
+    """In pixels or, if no number is above 1, in fractions of the picture's size."""
 
     left: float
     top: float

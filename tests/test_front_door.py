@@ -133,7 +133,7 @@ def test_the_command_and_its_workers_are_not_shadowed(shadowing, start, option):
     assert "1 extracted" in output
 
 
-def test_a_head_needs_no_package(here, monkeypatch):
+def test_a_head_needs_no_package(here, monkeypatch, caplog):
     def define(segment):
         scope = {"__name__": "__main__", "LastSegment": LastSegment}
         method = f"def classify(self, x): return self.outputs(x[:, {segment}].mean(dim=(1, 2)))"
@@ -150,10 +150,14 @@ def test_a_head_needs_no_package(here, monkeypatch):
     np.testing.assert_allclose(predicted, scores, atol=1e-5)
     with pytest.raises(api.RunError, match="holds another run"):
         api.train("videos", "s.zarr", "run", head=define(1), settings={"epochs": 2})
+    np.testing.assert_array_equal(api.evaluate("run", split="all").scores["label"], scores)
 
     monkeypatch.setattr(HEADS, "_added", {})  # as in a later process
     with pytest.raises(api.RunError, match="register_head"):
         api.evaluate("run")
+    api.register_head(define(1))
+    api.evaluate("run")
+    assert "The code of Mine differs" in caplog.text
     api.register_head(define(0))
     np.testing.assert_array_equal(api.evaluate("run", split="all").scores["label"], scores)
 

@@ -46,8 +46,10 @@ def test_gaps_are_marked_and_no_head_reads_them(here, longact):
     assert "repeats the nearest" in longact("export", "s.zarr", "npy").stderr
     exported, pooled = np.load("npy/a_0.npy"), features.max(axis=(1, 2))
     np.testing.assert_array_equal(exported[50:60], pooled[[49] * 5 + [60] * 5])
-    longact("import", "npy", "again.zarr")
-    np.testing.assert_array_equal(FeatureStore("again.zarr").features("a/0.mp4")[:, 0, 0], pooled)
+    for options in ((), ("--source=mine", "--replace")):
+        longact("import", "npy", "again.zarr", *options)
+        again = FeatureStore("again.zarr").features("a/0.mp4")
+        np.testing.assert_array_equal(again[:, 0, 0], pooled)
 
     shutil.move("videos/a/0.mp4", "videos/a/renamed.mp4")
     longact("extract", "videos", "s.zarr")

@@ -40,6 +40,8 @@ def test_an_earlier_record_lacks_a_field_and_a_later_one_has_more(here, longact,
     for command in (["evaluate", "run"], TRAIN):
         assert "'novelty'" in (errors := longact(*command, status=1).stderr)
         assert "upgrade longact" in errors
+    if keys == ["settings"]:
+        longact(*TRAIN, "--replace")
 
 
 class Motion(LastSegment):
@@ -64,6 +66,8 @@ def test_the_length_of_a_row_changes_nothing_that_a_head_sees(here, monkeypatch)
         scores.append(api.evaluate(f"run{row}", split="all", store="5.zarr").scores["label"])
     scores.append([list(found.scores.values()) for found in api.predict("run5", "videos").made])
     np.testing.assert_allclose(scores[1:], [scores[0]] * 2, atol=1e-6)
+    run = api.train("videos", "5.zarr", "short", head="pooling", settings={"clip_length": 5})
+    assert run.input_length == 5
 
 
 def test_a_copied_runs_report_uses_its_saved_scores_or_a_named_store(here, longact):

@@ -5,6 +5,7 @@ import shutil
 from xml.etree import ElementTree
 
 import pytest
+from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from extract.job import extract
@@ -12,7 +13,7 @@ from extract.settings import FeatureSettings
 from heads.training import train
 from stores.tables import write_table
 from tests.support.plugin import tiny_backbone
-from tests.support.videos import draw_video
+from tests.support.videos import draw_video, moving_pictures
 
 NAMES = ['<img src=x onerror="alert(1)">', r"$5 & $\frac{", "=切る"]
 
@@ -87,6 +88,17 @@ def test_the_page_works_offline_and_names_stay_text(runs, tmp_path, longact):
         assert page.locator("h2").first.inner_text() == str(runs[0])
     assert events == [("request", out.as_uri())]
     assert len(widths) == len(figures) and min(widths) > 100
+
+
+def test_folders_of_frames_get_their_thumbnails(here, longact):
+    for seed in range(8):
+        (folder := here / "videos" / "ab"[seed % 2] / str(seed)).mkdir(parents=True)
+        for number, picture in enumerate(moving_pictures(10, seed)):
+            Image.fromarray(picture).save(folder / f"{number}.png")
+    longact("extract", "videos", "s.zarr")
+    longact("train", "videos", "s.zarr", "run", "--head=pooling", "--set=epochs=1")
+    longact("report", "run")
+    assert "have moved" not in (here / "report.html").read_text()
 
 
 def test_it_still_renders_without_the_videos_and_without_the_store(runs, tmp_path, longact):

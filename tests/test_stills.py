@@ -36,6 +36,10 @@ SERIES = [
     ["2024-01-31 23-59-58.jpg", "2024-01-31 23-59-59.jpg", "2024-02-01 00-00-00.jpg"],
     ["c_20240131_120058.jpg", "c_20240131_120059.jpg", "c_20240131_120100.jpg"],
     ["120057.jpg", "120058.jpg", "120059.jpg", "120100.jpg"],
+    ["115957.jpg", "115958.jpg", "120000.jpg", "120001.jpg", "120002.jpg"],
+    ["235958.jpg", "235959.jpg", "000000.jpg", "000001.jpg"],
+    ["23-59-58.jpg", "23-59-59.jpg", "00-00-00.jpg"],
+    ["0.000.png", "0.900.png", "1.000.png", "1.100.png"],
     ["9_1700000000.pgm", "10_1700000033.pgm", "11_1700000067.pgm"],
 ]
 NO_SERIES = [
@@ -73,6 +77,12 @@ def test_other_pictures_beside_a_usual_series_are_no_part_of_it(tmp_path):
     for name in ("1.png", "2.png", "3.tif", "1_mask.png"):
         (tmp_path / name).touch()
     assert numbered_frames(tmp_path) == [(1, "1.png"), (2, "2.png")]
+
+
+def test_animations_beside_numbered_thumbnails_are_the_videos(tmp_path):
+    save_frames(tmp_path / "tea", 2)
+    wanted = [save_pages(tmp_path / f"tea/{number}.gif", 3) for number in (1, 2)]
+    assert find_videos(tmp_path)[0] == wanted
 
 
 def test_a_folder_of_numbered_frames_is_a_video(tmp_path):

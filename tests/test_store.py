@@ -12,7 +12,7 @@ from zarr.storage import LocalStore
 
 from stores.clips import Clip
 from stores.creation import open_writer
-from stores.errors import LongactError, StoreError
+from stores.errors import LongactError, StoreError, VideoError
 from stores.selection import select
 from stores.store import FeatureStore
 from stores.writer import fill_row
@@ -102,6 +102,13 @@ def test_after_any_changes_each_clip_has_its_own_features(tmp_path_factory, roun
                 else:
                     with pytest.raises(StoreError, match="changed while it was being read"):
                         reader.features(name)
+
+
+def test_a_clip_that_fails_when_it_is_redone_does_not_keep_its_old_features(tmp_path, path):
+    fill(path, clips := videos(tmp_path, a=1))
+    with open_writer(path, SPEC, (2, 2, 4)) as writer:
+        writer.plan(clips, lambda clips: [VideoError("is cut short")], redo=clips)
+    assert "cut short" in FeatureStore(path).ledger.failures["a"] and contents(path) == {}
 
 
 def test_an_open_reader_notices_a_store_of_other_settings(tmp_path, path):

@@ -97,10 +97,9 @@ def extract(source: Path, store: str, compute: ComputeOptions, **options: Any) -
     }
     with ExitStack() as stack:
         if compute.is_cluster:
-            from pipeline.cluster.extraction import ClusterExtraction
-            from pipeline.cluster.pool import Pool
+            from pipeline.cluster.extraction import start_cluster
 
-            job_options["cluster"] = ClusterExtraction(stack.enter_context(Pool(compute)))
+            job_options["cluster"] = stack.enter_context(start_cluster(compute))
         done = extract(
             source, store, FeatureSettings(**options), device=compute.device, **job_options
         )

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache, partial
 from pathlib import Path
 
@@ -10,11 +11,11 @@ from distributed import KilledWorker
 
 from extract.embedding import Embedder
 from extract.settings import FeatureSettings
-from extract.work import Outcome, Report, Work, provenance
+from extract.work import Dispatcher, Outcome, Report, Work, provenance
 from pipeline.cluster.compute import ComputeOptions
 from pipeline.cluster.pool import Pool, task_share
 from stores.clips import Clip, by_video
-from stores.errors import LongactError, VideoError, listing
+from stores.errors import LongactError, SettingsError, VideoError, listing
 from stores.planning import Slot
 from stores.records import require_same
 from stores.spec import FeatureSpec
@@ -25,6 +26,19 @@ FRAMES_PER_CORE = 1024
 VIDEOS_CHECKED = 20
 
 _loading = threading.Lock()
+
+
+@contextmanager
+def start_cluster(options: ComputeOptions) -> Iterator[Dispatcher]:
+    """Give the `cluster` argument of `extract`. Workers start on first use, and stop on exit.
+
+    Args:
+        options: The workers to start, or the scheduler to use.
+    """
+    if not options.is_cluster:
+        raise SettingsError("a cluster needs workers or a scheduler")
+    with Pool(options) as pool:
+        yield ClusterExtraction(pool)
 
 
 class ClusterExtraction:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from extract.decoding.pool import first_pictures
+from extract.decoding.stills import ASSUMED_FPS
 from heads.base import Head
 from heads.evaluation import Evaluation, assess, saved_evaluation
 from heads.feed import Feed, read_input
@@ -96,7 +97,9 @@ class ReportedRun:
         clips = [replace(e.clip, video=self.run.locate(e.clip.video)) for e, _ in wanted]
         times = [self.times(entry)[index] for entry, index in wanted]
         moments = [
-            replace(clip, start_seconds=time, stop_seconds=time + 0.002)
+            replace(
+                clip, start_seconds=time, stop_seconds=time + 0.002, fps=clip.fps or ASSUMED_FPS
+            )
             for clip, time in zip(clips, times, strict=True)
         ]
         matches = self.selection.store.ledger.matches(clips, fingerprints(clips))

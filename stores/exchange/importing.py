@@ -134,13 +134,8 @@ def _as_exported(path: Path, listed: Mapping[str, Any], index: Mapping[str, Any]
     indices: slice | NDArray[np.intp] = slice(None)
     if index["column_for_each_frame"]:
         indices = middle_frames(listed["frames"], len(times), index["stride"], index["window"])
-    footage = None
-    if "frames" in listed:
-        footage = Footage(
-            listed["frames"], listed["fps"], listed["lost_seconds"], tuple(listed["gaps"])
-        )
     clip, transposed = Clip(listed["id"], path), index["layout"] == "CxT"
-    return _File(clip, listed["fingerprint"], transposed, times, indices, footage)
+    return _File(clip, listed["fingerprint"], transposed, times, indices, _footage_of(listed))
 
 
 def _as_foreign(
@@ -156,9 +151,16 @@ def _as_foreign(
     clip = Clip(listed.get("id") or printable(name).removesuffix(".npy"), folder / name)
     span = split_fingerprint(listed.get("fingerprint", ""))[1]
     times = np.array(listed.get("times", [0.0]), float)
-    if len(times) != length:
-        times = times[0] + step * np.arange(length)
+    if len(times) == length:
+        return _File(clip, content + span, transposed, times, slice(None), _footage_of(listed))
+    times = times[0] + step * np.arange(length)
     return _File(clip, content + span, transposed, times, slice(None))
+
+
+def _footage_of(listed: Mapping[str, Any]) -> Footage | None:
+    if "frames" not in listed:
+        return None
+    return Footage(listed["frames"], listed["fps"], listed["lost_seconds"], tuple(listed["gaps"]))
 
 
 def _step_of(index: Mapping[str, Any]) -> float:

@@ -4,6 +4,7 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
 from stores.classes import read_class_list
@@ -92,7 +93,7 @@ def visible_files(
 def _holds_only_frames(folder: Path) -> bool:
     """Whether the folder is one video's frames. Numbered pictures beside videos are thumbnails.
 
-    An animation, such as a GIF, does not count as a video here: it is taken for a preview.
+    A single animation, such as a GIF, does not count as a video here: it is taken for a preview.
     """
     names = [name for _, name in numbered_frames(folder)]
     # Numbered TIFF stacks are videos, not frames.
@@ -100,10 +101,8 @@ def _holds_only_frames(folder: Path) -> bool:
         return False
     frames = set(names)
     others = (Path(child) for child in os.scandir(folder) if child.name not in frames)
-    return not any(
-        path.is_dir() or (path.suffix.lower() not in ANIMATION_SUFFIXES and is_video(path))
-        for path in others
-    )
+    videos = list(islice((path for path in others if path.is_dir() or is_video(path)), 2))
+    return not videos or (len(videos) == 1 and videos[0].suffix.lower() in ANIMATION_SUFFIXES)
 
 
 def _name(path: Path, root: Path) -> str:

@@ -5,9 +5,7 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from extract.backbones import Backbone, BackboneKind
-from extract.backbones.base import MeanOverTime
-from heads.base import Head, Outputs
+from longact import Backbone, BackboneKind, Head, MeanOverTime, Outputs
 
 
 def tiny_backbone(request):
