@@ -1,5 +1,7 @@
 """Stored features as a PyTorch data set, for a training loop of the user's own."""
 
+from collections.abc import Sequence
+
 from torch import Tensor
 from torch.utils.data import Dataset
 
@@ -25,6 +27,7 @@ class FeatureDataset(Dataset[Example]):
         source: A manifest, or a folder with a sub-folder of videos for each class.
         store: The store that holds the clips' features.
         split: "train", "val" or "test". None takes every clip.
+        with_stores: Further stores of the same clips, whose channels are joined on.
         segments: Resample each clip to this many. By default clips are as stored, or 64 segments
             long if they vary in length.
         split_seed: The seed of the splits that the manifest leaves open.
@@ -41,6 +44,7 @@ class FeatureDataset(Dataset[Example]):
         store: Where,
         split: str | None = None,
         *,
+        with_stores: Sequence[Where] = (),
         segments: int | None = None,
         split_seed: int = 0,
         skip_missing: bool = False,
@@ -48,7 +52,7 @@ class FeatureDataset(Dataset[Example]):
         if split not in (None, *SPLITS):
             raise SettingsError(f"no split is named '{split}'; choose from: {', '.join(SPLITS)}")
         require_within("segments", segments, 1, 1_000_000)
-        clips = load_labelled_clips(source, store, split_seed, skip_missing)
+        clips = load_labelled_clips(source, [store, *with_stores], split_seed, skip_missing)
         self.entries = clips.usable.split(split) if split else clips.usable.entries
         self.classes = clips.task.classes
         self._features, self._length = clips.features, segments or clips.input_shape(Recipe())[0]

@@ -2,24 +2,28 @@
 
 import json
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import get_args
 
+import numpy as np
+
 from heads.feed import Feed
 from heads.labelled_clips import available
+from heads.metrics import measure
 from heads.recipe import Order
 from heads.run import Run
 from heads.run_data import own_features, used_in_training
 from heads.run_files import EVALUATIONS, METRICS, RECORD
-from heads.scoring import BATCH_CLIPS, score
+from heads.scoring import BATCH_CLIPS
 from heads.tasks import Metrics, Scores, Task
 from longact_runtime.devices import choose_device
 from stores.errors import RunError, SettingsError, TableError
 from stores.files import PathName, refuse_foreign_file, write_json
+from stores.joining import select_joined
 from stores.location import Where
 from stores.manifest import Entry, read_manifest
-from stores.selection import select
 from stores.tables import read_table, write_table
 
 PREDICTIONS = "predictions.csv"
@@ -60,6 +64,7 @@ def evaluate(
     order: Order = "natural",
     manifest: PathName | None = None,
     store: Where | None = None,
+    with_stores: Sequence[Where] = (),
     out: PathName | None = None,
     device: str = "auto",
     skip_missing: bool = False,
@@ -72,6 +77,7 @@ def evaluate(
         order: "natural", "reversed" or "random": the order in which the head sees the segments.
         manifest: A manifest or folder of new footage, instead of the run's own clips.
         store: The store of the features, instead of the run's own.
+        with_stores: The stores to join to it, instead of the run's own.
         out: The folder to save in, instead of one inside the run.
         device: "auto", "cpu", "cuda" or "cuda:N".
         skip_missing: Leave out the clips that the store lacks, instead of refusing.
@@ -79,7 +85,7 @@ def evaluate(
     opened = Run(run)
     if out is not None:
         _require_free(Path(out))
-    evaluation = assess(opened, split, order, manifest, store, device, skip_missing)
+    evaluation = assess(opened, split, order, manifest, store, with_stores, device, skip_missing)
     folder = opened.folder / EVALUATIONS / evaluation.name if out is None else Path(out)
     evaluation.save(folder)
     return replace(evaluation, saved_in=folder)
@@ -91,6 +97,7 @@ def assess(
     order: Order = "natural",
     manifest: PathName | None = None,
     store: Where | None = None,
+    with_stores: Sequence[Where] = (),
     device: str = "auto",
     skip_missing: bool = False,
 ) -> Evaluation:
@@ -102,30 +109,35 @@ def assess(
         split = "all"
     entries = clip_list.entries if split == "all" else clip_list.split(split)
     if not entries:
-        raise TableError(f"{clip_list.source}: has no clips in '{split}'; choose another --split")
+        advice = "choose another --split, or score new footage with --manifest"
+        raise TableError(f"{clip_list.source}: has no clips in '{split}'; {advice}")
+    stores = run.open_stores(store, with_stores)
     if manifest is None:
-        features, skipped_in_training = own_features(run, run.open_store(store), entries)
-        skip_missing |= features.missing.keys() <= skipped_in_training
+        features, skipped_in_training = own_features(run, stores, entries)
+        skip_missing |= all(part.missing.keys() <= skipped_in_training for part in features.parts)
     else:
         run.task.require_known(clip_list, entries)
-        features = select(run.open_store(store), [e.clip for e in entries], clip_list.source.parent)
+        features = select_joined(stores, clip_list, entries)
     asked_for = len(entries)
     entries = available(features, entries, skip_missing)
 
-    head = run.load_head(choose_device(device))
+    is_own_val = manifest is None and split == "val"
+    model = run.load_model(choose_device(device), before_refit=is_own_val)
     ids = [entry.clip.id for entry in entries]
-    feed = Feed(features, run.input_length, head.reduce, memory_gb=0)
-    scores = score(head, ids, feed.stream(ids, BATCH_CLIPS), order)
+    feed = Feed(features, run.input_length, model.head.reduce, memory_gb=0)
+    scores, unfamiliar = model.score(ids, feed.stream(ids, BATCH_CLIPS), order)
     rows = [row for row, entry in enumerate(entries) if clip_list.is_labelled(entry)]
     metrics: Metrics = {"split": split, "order": order, "clips": 0}
     if rows:
         labelled = {output: values[rows] for output, values in scores.items()}
-        metrics |= run.task.measure([entries[row] for row in rows], labelled)
+        metrics |= measure(run.task, [entries[row] for row in rows], labelled)
     if len(rows) < len(entries):
         metrics["unlabelled_clips"] = len(entries) - len(rows)
+    if unfamiliar.any():
+        metrics["unfamiliar_clips"] = int(unfamiliar.sum())
     if len(entries) < asked_for:
         metrics["skipped_clips"] = asked_for - len(entries)
-    if manifest is not None and (seen := used_in_training(run, features, entries)):
+    if manifest is not None and (seen := used_in_training(run, features.main, entries)):
         log.warning("%d of these clips were used in training, which inflates the score", seen)
         metrics["clips_used_in_training"] = seen
     prefix = "" if manifest is None else f"{clip_list.source.resolve().stem}-"
@@ -145,6 +157,27 @@ def saved_evaluation(run: Run, split: str, order: Order) -> Evaluation | None:
     except (ValueError, KeyError) as error:
         raise RunError(f"{folder}: is not as `longact evaluate` wrote it") from error
     return Evaluation(run.task, entries, scores, metrics, folder.name, folder)
+
+
+def pooled(folds: Sequence[Evaluation]) -> Evaluation:
+    """The folds of a cross-validation as one evaluation, in which each clip is scored once."""
+    first = folds[0]
+    # The actions of a verb-noun task are those seen in training, and so differ between folds.
+    classes = {
+        output: list(dict.fromkeys(name for fold in folds for name in fold.task.classes[output]))
+        for output in first.task.classes
+    }
+    task = replace(first.task, classes=classes)
+    entries = [entry for fold in folds for entry in fold.entries]
+    scores = {output: np.zeros((len(entries), len(names))) for output, names in classes.items()}
+    start = 0
+    for fold in folds:
+        for output, values in fold.scores.items():
+            columns = [task.class_indices[output][name] for name in fold.task.classes[output]]
+            scores[output][start : start + len(values), columns] = values
+        start += len(fold.entries)
+    about = {name: first.metrics[name] for name in ("split", "order")}
+    return Evaluation(task, entries, scores, about | measure(task, entries, scores), first.name)
 
 
 def _folder_name(split: str, order: Order) -> str:

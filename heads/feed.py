@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple, Protocol
 
@@ -28,6 +28,8 @@ class FeatureSource(Protocol):
 class ClipInput(NamedTuple):
     features: Tensor
     times: Tensor
+    mean: Tensor
+    """The stored features averaged over time and space."""
 
 
 def read_input(
@@ -39,7 +41,9 @@ def read_input(
     if not len(features) == len(valid) == length:
         chosen = valid[torch.linspace(0, len(valid) - 1, length).round().long().numpy()]
         features, times = features[chosen], times[chosen]
-    return ClipInput(reduce(torch.from_numpy(features)), torch.from_numpy(times))
+    stored = torch.from_numpy(features)
+    mean = stored.flatten(end_dim=2).mean(dim=0, dtype=torch.float32)
+    return ClipInput(reduce(stored), torch.from_numpy(times), mean)
 
 
 class Feed:
@@ -55,6 +59,7 @@ class Feed:
         self._source, self._length, self._reduce = source, length, reduce
         self._free_bytes = memory_gb * 1e9
         self._cached: dict[str, ClipInput] = {}
+        self._means: dict[str, Tensor] = {}
         self._lock = threading.Lock()
 
     def stream(self, clip_ids: Iterable[str], ahead: int) -> Iterator[ClipInput]:
@@ -69,10 +74,17 @@ class Feed:
             while pending:
                 yield _ready(pending.popleft())
 
+    def means(self, clip_ids: Sequence[str]) -> Tensor:
+        """Each clip's mean feature, as clips x channels. A clip is read for this at most once."""
+        unread = [clip_id for clip_id in clip_ids if clip_id not in self._means]
+        deque(self.stream(unread, joblib.cpu_count()), maxlen=0)
+        return torch.stack([self._means[clip_id] for clip_id in clip_ids])
+
     def _read(self, clip_id: str) -> ClipInput:
         clip = read_input(self._source, clip_id, self._length, self._reduce)
         # Nothing is evicted: with every clip read once an epoch, no other policy hits more often.
         with self._lock:
+            self._means[clip_id] = clip.mean
             if clip.features.nbytes <= self._free_bytes:
                 self._free_bytes -= clip.features.nbytes
                 self._cached[clip_id] = clip

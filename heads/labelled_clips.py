@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from heads.recipe import Recipe
-from heads.splits import with_splits
+from heads.splits import with_splits, without_test_split
 from heads.tasks import Task, task_of
 from stores.errors import StoreError, listing
 from stores.files import PathName
+from stores.joining import JoinedSelection, select_joined
 from stores.location import Where
 from stores.manifest import SPLITS, Entry, Manifest, read_manifest
 from stores.manifest.checks import check_labels, check_rare_classes
-from stores.selection import Selection, select
 from stores.store import FeatureStore
 
 # How many segments a clip of varying length is resampled to, unless a head reads more.
@@ -28,7 +28,7 @@ class LabelledClips:
     """Every clip, with its split."""
     usable: Manifest
     """The clips that have features."""
-    features: Selection
+    features: JoinedSelection
     task: Task
 
     @property
@@ -37,8 +37,8 @@ class LabelledClips:
 
     def input_shape(self, recipe: Recipe) -> tuple[int, ...]:
         """The segments, height, width and channels of each clip as a head gets it."""
-        stored, *map_shape = self.features.store.row_shape
-        if self.features.store.spec.varies_in_length:
+        stored, *map_shape = self.features.row_shape
+        if self.features.varies_in_length:
             return recipe.clip_length or max(RESAMPLED_SEGMENTS, recipe.segments), *map_shape
         return stored, *map_shape
 
@@ -61,36 +61,54 @@ class LabelledClips:
 
 
 def load_labelled_clips(
-    source: PathName | Manifest, store: Where, split_seed: int, skip_missing: bool
+    source: PathName | Manifest,
+    stores: Sequence[Where],
+    split_seed: int,
+    skip_missing: bool,
+    all_clips: bool = False,
 ) -> LabelledClips:
-    manifest, features = match_features(source, store)
+    manifest, features = match_features(source, stores)
     # The split comes first, so that it does not depend on which videos failed.
-    manifest = with_splits(manifest, split_seed)
+    manifest = with_splits(without_test_split(manifest) if all_clips else manifest, split_seed)
     task_of(manifest)  # mistakes in the labels are reported before missing features
     usable = replace(manifest, entries=available(features, manifest.entries, skip_missing))
     return LabelledClips(manifest, usable, features, task_of(usable))
 
 
-def match_features(source: PathName | Manifest, store: Where) -> tuple[Manifest, Selection]:
+def match_features(
+    source: PathName | Manifest, stores: Sequence[Where]
+) -> tuple[Manifest, JoinedSelection]:
     """Check the manifest for mistyped classes and leaks between splits, and find its features."""
     manifest = source if isinstance(source, Manifest) else read_manifest(source)
     check_rare_classes(manifest)
-    clips = [entry.clip for entry in manifest.entries]
-    features = select(FeatureStore(store), clips, manifest.source.parent)
-    manifest = manifest.with_hashes(features.contents)
+    features = select_joined(list(map(FeatureStore, stores)), manifest, manifest.entries)
+    manifest = manifest.with_hashes(features.main.contents)
     check_labels(manifest)
     return manifest, features
 
 
-def available(selection: Selection, entries: Sequence[Entry], skip_missing: bool) -> list[Entry]:
+def available(
+    features: JoinedSelection, entries: Sequence[Entry], skip_missing: bool
+) -> list[Entry]:
     """The entries that have features. It refuses if any lack them, unless `skip_missing` is set."""
-    missing = selection.missing
-    problems = [f"{id_}: {cause}" for id_, cause in missing.items()]
-    heading = f"{selection.store.location} lacks {len(missing)} of the clips"
-    if missing and (not skip_missing or len(missing) == len(entries)):
-        raise StoreError(
-            listing(f"{heading}; run `longact extract`, or pass --skip-missing:", problems)
+    found = list(entries)
+    for part in features.parts:
+        found = [entry for entry in found if entry.clip.id not in part.missing]
+        problems = [f"{id_}: {cause}" for id_, cause in part.missing.items()]
+        heading = f"{part.store.location} lacks {len(problems)} of the clips"
+        if problems and not (skip_missing and found):
+            raise StoreError(
+                listing(f"{heading}; run `longact extract`, or pass --skip-missing:", problems)
+            )
+        if problems:
+            log.warning(listing(f"{heading}, which are left out:", problems))
+    return found
+
+
+def warn_if_ungrouped(manifest: Manifest) -> None:
+    if not any(entry.group for entry in manifest.entries):
+        log.warning(
+            "The clips have no groups. If some show the same person, place or recording, they may "
+            "be on both sides of a split and flatter the score. A manifest's `group` column keeps "
+            "them together"
         )
-    if missing:
-        log.warning(listing(f"{heading}, which are left out:", problems))
-    return [entry for entry in entries if entry.clip.id not in missing]

@@ -1,6 +1,5 @@
 """The training loop. Each epoch has its own seed, so a resumed run equals an unbroken one."""
 
-import json
 import logging
 import math
 import pickle
@@ -18,7 +17,7 @@ from heads.base import Head
 from heads.feed import Feed
 from heads.memory import explaining_no_memory
 from heads.scoring import BATCH_CLIPS, score
-from heads.tasks import Batch, Metrics
+from heads.tasks import Batch
 from stores.errors import RunError
 from stores.files import replacing
 from stores.manifest import Entry
@@ -28,6 +27,8 @@ MIN_EPOCHS = 25
 MIN_STEPS = 150
 WARM_UP_SHARE = 0.05
 SNAPSHOT_EPOCHS = 10  # snapshots are kept for this many epochs at the start and at the end
+# Fewer validation clips than this would choose an epoch mostly by luck, so the last one is kept.
+ENOUGH_HELD_OUT_CLIPS = 40
 SAMPLE_BYTES = 128 << 20
 # Saving checkpoints may take at most this fraction of the training time.
 CHECKPOINT_SHARE = 0.05
@@ -37,12 +38,11 @@ log = logging.getLogger("longact")
 
 @dataclass
 class Progress:
-    """The history and the best epoch so far. Checkpoints include it."""
+    """The history, and the epoch to keep so far. Checkpoints include it."""
 
     history: list[dict[str, float]] = field(default_factory=list)
-    best_rank: tuple[float, float] = (-math.inf, -math.inf)
-    best_metrics: Metrics = field(default_factory=dict)
-    best_weights: dict[str, Tensor] = field(default_factory=dict)
+    kept_epoch: int = 0
+    kept_weights: dict[str, Tensor] = field(default_factory=dict)
     snapshots: dict[str, Tensor] = field(default_factory=dict)  # by epoch
 
 
@@ -52,7 +52,7 @@ class Trainer:
     def __init__(
         self, head: Head, feed: Feed, train: Sequence[Entry], val: Sequence[Entry], seed: int
     ) -> None:
-        self._head, self._feed, self._train, self._val, self._seed = head, feed, train, val, seed
+        self.head, self._feed, self._train, self._val, self._seed = head, feed, train, val, seed
         recipe = self._recipe = head.settings
         self._device = next(head.parameters()).device
         batch_size = recipe.batch_size or min(max(8, len(train) // 16), head.largest_batch)
@@ -66,25 +66,28 @@ class Trainer:
         self._rates = [group["lr"] for group in self._optimizer.param_groups]
 
     def prepare(self) -> None:
-        self._head.prepare(self._train, self._sample)
+        self.head.prepare(self._train, self._sample)
 
-    def fit(self, checkpoint: Path, show_progress: bool) -> Progress:
+    def fit(self, checkpoint: Path, show_progress: bool, share: float = 1.0) -> Progress:
+        """Run this share of the schedule, and leave the head with the weights of the kept epoch."""
+        epochs = max(1, round(share * self.epochs))
         progress = self._resume(checkpoint) if checkpoint.exists() else Progress()
         first, next_save = len(progress.history), 0.0
-        with progress_bar(self.epochs, "epoch", show_progress, initial=first) as bar:
-            for epoch in range(first, self.epochs):
+        with progress_bar(epochs, "epoch", show_progress, initial=first) as bar:
+            for epoch in range(first, epochs):
                 row = {"epoch": epoch + 1, "train_loss": self.train_epoch(epoch)}
                 row |= self._validate(epoch, progress)
                 progress.history.append(row | self._observe(epoch, progress))
-                if (start := time.monotonic()) >= next_save:
+                if (start := time.monotonic()) >= next_save or epoch + 1 == epochs:
                     self._save(checkpoint, progress)
                     next_save = start + (time.monotonic() - start) / CHECKPOINT_SHARE
                 bar.set_postfix({name: row[name] for name in row if name != "epoch"}, refresh=False)
                 bar.update()
+        self.head.load_state_dict(progress.kept_weights)
         return progress
 
     def train_epoch(self, epoch: int) -> float:
-        head, optimizer, device = self._head, self._optimizer, self._device
+        head, optimizer, device = self.head, self._optimizer, self._device
         rng = np.random.default_rng([self._seed, epoch])
         torch.manual_seed(rng.integers(2**63))
         shuffled = rng.permutation(len(self._train))
@@ -111,27 +114,26 @@ class Trainer:
         return min(1.0, done / WARM_UP_SHARE) * (1 + math.cos(math.pi * done)) / 2
 
     def _validate(self, epoch: int, progress: Progress) -> dict[str, float]:
-        """Keep the weights if they are the best so far. With no validation clips, keep the last."""
-        head, metrics, row, rank = self._head, {}, {}, (0.0, float(epoch))
+        """Keep the weights, unless an earlier epoch scored better by over a standard error."""
+        head, row, is_worse = self.head, {}, False
         if self._val:
             ids = [entry.clip.id for entry in self._val]
             scores = score(head, ids, self._feed.stream(ids, BATCH_CLIPS), self._recipe.order)
-            metrics = head.task.measure(self._val, scores)
             row["val_loss"] = head.task.log_loss(self._val, scores)
-            row["val_score"] = head.task.main_metric(metrics)
-            # A small validation set is soon perfect; the loss then tells the checkpoints apart.
-            rank = (row["val_score"], -row["val_loss"])
-        if rank > progress.best_rank:
-            progress.best_rank = rank
-            progress.best_metrics = json.loads(json.dumps({"epoch": epoch + 1, **metrics}))
-            progress.best_weights = {
-                name: t.to("cpu", copy=True).contiguous() for name, t in head.state_dict().items()
+            row["val_score"] = head.task.main_metric(head.task.measure(self._val, scores))
+        if len(self._val) >= ENOUGH_HELD_OUT_CLIPS:
+            best = max((earlier["val_score"] for earlier in progress.history), default=0.0)
+            is_worse = row["val_score"] < best - math.sqrt(abs(best * (1 - best)) / len(self._val))
+        if not is_worse:
+            progress.kept_epoch = epoch + 1
+            progress.kept_weights = {
+                n: t.to("cpu", copy=True) for n, t in head.state_dict().items()
             }
         return row
 
     @torch.no_grad()
     def _observe(self, epoch: int, progress: Progress) -> dict[str, float]:
-        values, snapshot = self._head.eval().observe()
+        values, snapshot = self.head.eval().observe()
         if snapshot is not None and not SNAPSHOT_EPOCHS <= epoch < self.epochs - SNAPSHOT_EPOCHS:
             progress.snapshots[str(epoch + 1)] = snapshot.to("cpu", torch.float16).contiguous()
         return values
@@ -147,7 +149,7 @@ class Trainer:
 
     def _save(self, checkpoint: Path, progress: Progress) -> None:
         state = {
-            "head": self._head.state_dict(),
+            "head": self.head.state_dict(),
             "optimizer": self._optimizer.state_dict(),
             "progress": vars(progress),
         }
@@ -158,11 +160,12 @@ class Trainer:
     def _resume(self, checkpoint: Path) -> Progress:
         try:
             state = torch.load(checkpoint, map_location="cpu", weights_only=True)
-        except (pickle.UnpicklingError, RuntimeError, EOFError, OSError) as error:
-            raise RunError(f"{checkpoint}: is damaged; delete it to train afresh") from error
-        self._head.load_state_dict(state["head"])
+            progress = Progress(**state["progress"])
+        except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, TypeError) as error:
+            cause = "is damaged, or from another release"
+            raise RunError(f"{checkpoint}: {cause}; delete it to train afresh") from error
+        self.head.load_state_dict(state["head"])
         self._optimizer.load_state_dict(state["optimizer"])
-        progress = Progress(**state["progress"])
         log.info("Resuming after epoch %d", len(progress.history))
         return progress
 

@@ -12,6 +12,8 @@ from stores.errors import SettingsError
 Order = Literal["natural", "reversed", "random"]
 LARGEST = 2**63 - 1
 
+# What the default heads add to the papers' way of training.
+WITH_LINEAR_PATH = {"linear": True, "refit": True}
 # How the VideoGraph authors' code trains their model and its baselines.
 AUTHORS_RECIPE = {
     "optimizer": "adam",
@@ -36,7 +38,11 @@ def parsed(default: Callable[[], Any], parse: Callable[[str], Any]) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """The training settings of every head. A head's `Settings` adds fields and changes defaults."""
+    """The training settings of every head. A head's `Settings` adds fields and changes defaults.
+
+    A run that lacks a setting reads it as the field's default, so a released default must stay. A
+    head's preset named "default" gives new runs other values.
+    """
 
     segments: int = number(64, 1)  # how many the head sees of a clip; at most all
     # A clip of varying length is resampled to this many. None: 64, or `segments` if that is more.
@@ -53,6 +59,8 @@ class Recipe:
     adam_epsilon: float = number(1e-8, 0)
     class_weights: str = "none"  # "balanced", or "name:weight|name:weight"
     split_seed: int = number(0, 0)
+    linear: bool = False  # add a linear path, and use the head only where it improves on that
+    refit: bool = False  # in the end, learn from the validation clips too
 
     @classmethod
     def parse(cls, given: Mapping[str, object]) -> Self:

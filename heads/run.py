@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,9 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from heads import run_files as files
-from heads.base import Head
+from heads.model import Model
 from heads.tasks import read_task
-from stores.errors import RunError, StoreError
+from stores.errors import RunError, SettingsError, StoreError
 from stores.files import PathName
 from stores.ledger import Identity
 from stores.location import Location, Where
@@ -54,10 +55,9 @@ class Run:
         """The clips as they were in training, each with its split."""
         return read_csv(self.folder / files.CLIPS)
 
-    @cached_property
-    def identities(self) -> dict[str, Identity]:
-        """The id and fingerprint of each clip in the store. A run of format 1 has none."""
-        if not (path := self.folder / files.FINGERPRINTS).exists():
+    def identities(self, store_number: int = 0) -> dict[str, Identity]:
+        """The id and fingerprint of each clip in one of its stores. A run of format 1 has none."""
+        if not (path := files.fingerprints_of(self.folder, store_number)).exists():
             return {}
         try:
             return {id_: Identity(*known) for id_, known in json.loads(path.read_bytes()).items()}
@@ -66,7 +66,7 @@ class Run:
 
     @property
     def metrics(self) -> dict[str, Any]:
-        """The validation scores of the epoch that was kept."""
+        """The epoch that was kept, and the scores on the validation clips."""
         return json.loads((self.folder / files.METRICS).read_text(encoding="utf-8"))
 
     @property
@@ -92,29 +92,55 @@ class Run:
         former = Path(os.path.normpath(Path(self.record.trained_in, relative)))
         return former if former.exists() else path
 
-    def open_store(self, path: Where | None = None) -> FeatureStore:
-        """Open the store that the run was trained on, or the one at `path` if its spec fits."""
+    def open_stores(
+        self, store: Where | None = None, with_stores: Sequence[Where] = ()
+    ) -> list[FeatureStore]:
+        """Open the stores that the run was trained on, or others with the same specs."""
+        joined = len(self.record.joined)
+        if with_stores and len(with_stores) != joined:
+            raise SettingsError(
+                f"{self.folder} was trained --with {joined} further stores, not {len(with_stores)}"
+            )
+        paths = [store, *with_stores] if with_stores else [store, *[None] * joined]
+        options = ["--store", *["--with"] * joined]
+        return list(map(self._open_store, self.record.stores, paths, options))
+
+    def _open_store(
+        self, known: files.StoreRecord, path: Where | None, option: str
+    ) -> FeatureStore:
         if path is None:
-            path = Location(self.record.store)
+            path = Location(known.store)
             if path.folder:  # not a URL, and so relative to the run
-                nearby = os.path.normpath(self.folder.resolve() / self.record.store)
+                nearby = os.path.normpath(self.folder.resolve() / known.store)
                 path = Location(self.locate(Path(nearby)))
             if not path.exists():
                 raise StoreError(
-                    f"{self.folder}: its store is no longer at {path}; name it with --store"
+                    f"{self.folder}: its store is no longer at {path}; name it with {option}"
                 )
         store = FeatureStore(path)
         heading = f"{store.location} was made with other settings than the run {self.folder} needs:"
-        require_same(store.spec.value_fields(), self.spec.value_fields(), heading, StoreError)
+        require_same(store.spec.value_fields(), known.spec.value_fields(), heading, StoreError)
         return store
 
-    def load_head(self, device: str = "cpu") -> Head:
-        """The trained head on `device`, in evaluation mode."""
+    def load_model(self, device: str = "cpu", before_refit: bool = False) -> Model:
+        """The trained model, with its head on `device` and in evaluation mode.
+
+        With `before_refit`, it is the one that has not learned from the validation clips.
+        """
         head_class, settings = self.record.read_head(self.folder)
         head = head_class(settings, self.task, self.record.row_shape)
-        weights = self.folder / files.WEIGHTS
+        folder = self.folder / (files.BEFORE_REFIT if before_refit and self.was_refitted else "")
+        path = folder / files.WEIGHTS
         try:
-            head.load_state_dict(load_file(weights))
-        except (SafetensorError, RuntimeError) as error:
-            raise RunError(f"{weights}: is damaged, or from another run") from error
-        return head.to(device).eval()
+            head.load_state_dict(load_file(path))
+            path = folder / files.CALIBRATION
+            # Only a run from before there was calibration lacks the setting.
+            parts = load_file(path) if "linear" in self.record.settings else {}
+            return Model.with_parts(head.to(device).eval(), parts)
+        except (SafetensorError, RuntimeError, OSError, KeyError, ValueError) as error:
+            raise RunError(f"{path}: is missing, damaged, or from another run") from error
+
+    @property
+    def was_refitted(self) -> bool:
+        """Whether the run has learned from its validation clips too."""
+        return bool(self.record.settings.get("refit") and self.manifest.split("val"))

@@ -12,6 +12,7 @@ from heads.run import Run
 from stores.classes import ClassList
 from stores.errors import LongactError, RunError, listing
 from stores.fingerprints import fingerprints, split_fingerprint
+from stores.joining import JoinedSelection
 from stores.ledger import Identity, sampled_by_id
 from stores.manifest import Entry
 from stores.manifest.model import shares_footage
@@ -34,23 +35,36 @@ def data_hash(entries: Sequence[Entry], prints: Mapping[str, str], classes: Clas
     return hashlib.sha256(json.dumps([clips, classes.tags]).encode()).hexdigest()
 
 
-def oldest_fingerprints(selection: Selection, entries: Sequence[Entry]) -> dict[str, str]:
+def oldest_fingerprints(features: JoinedSelection, entries: Sequence[Entry]) -> dict[str, str]:
     """Each clip's first fingerprint. A store's upgrade keeps it, so a run's hash is stable."""
     return {
-        entry.clip.id: split_fingerprint(stored.identities[0].fingerprint)[0] + entry.clip.extent
+        entry.clip.id: "+".join(
+            split_fingerprint(part.stored[entry.clip.id].identities[0].fingerprint)[0]
+            for part in features.parts
+        )
+        + entry.clip.extent
         for entry in entries
-        if (stored := selection.stored.get(entry.clip.id))
     }
 
 
 def own_features(
-    run: Run, store: FeatureStore, entries: Sequence[Entry]
-) -> tuple[Selection, set[str]]:
+    run: Run, stores: Sequence[FeatureStore], entries: Sequence[Entry]
+) -> tuple[JoinedSelection, set[str]]:
     """The features of some of the run's own entries, and the ids of those that training skipped.
 
     A store in which any of the run's clips has been replaced by another is refused.
     """
-    identities, ledger = run.identities or _recover_identities(run, store), store.ledger
+    parts, skipped = zip(
+        *(_own_selection(run, run.identities(n), store, entries) for n, store in enumerate(stores)),
+        strict=True,
+    )
+    return JoinedSelection(parts), set().union(*skipped)
+
+
+def _own_selection(
+    run: Run, recorded: dict[str, Identity], store: FeatureStore, entries: Sequence[Entry]
+) -> tuple[Selection, set[str]]:
+    identities, ledger = recorded or _recover_identities(run, store), store.ledger
     found = {
         entry.clip: ledger.by_identity(identities[entry.clip.id])
         for entry in run.manifest.entries
@@ -76,7 +90,7 @@ def own_features(
         elif stored and clip.id in wanted:
             # A run of format 1 read imported recordings whole, whatever their spans.
             uncut = replace(clip, start_seconds=0, stop_seconds=None)
-            selection.add(clip if run.identities else uncut, stored)
+            selection.add(clip if recorded else uncut, stored)
         elif clip.id in wanted:
             selection.missing[clip.id] = ledger.failures.get(name, "not in the store")
     if changed:
@@ -112,7 +126,7 @@ def used_in_training(run: Run, selection: Selection, entries: Sequence[Entry]) -
 def _best_known_identities(run: Run) -> dict[str, Identity]:
     """The clips' identities. If a run of format 1 has lost its store, its videos are hashed."""
     with suppress(LongactError):
-        return run.identities or _recover_identities(run, run.open_store())
+        return run.identities() or _recover_identities(run, run.open_stores()[0])
     clips = [entry.clip for entry in run.manifest.entries]
     found = zip(clips, fingerprints(clips), strict=True)
     return {clip.id: Identity(clip.id, f) for clip, f in found if isinstance(f, str)}

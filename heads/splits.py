@@ -5,13 +5,22 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
 from scipy.cluster.hierarchy import DisjointSet
+from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
 
 from stores.manifest.model import Entry, Manifest, shares_footage
 
 HELD_OUT_SHARE = 0.2
 FEWEST_VIDEOS_TO_GROUP_BY = 5
+
+
+class Fold(NamedTuple):
+    train: list[Entry]
+    held_out: list[Entry]
 
 
 def with_splits(manifest: Manifest, seed: int = 0) -> Manifest:
@@ -22,6 +31,46 @@ def with_splits(manifest: Manifest, seed: int = 0) -> Manifest:
     if not any(entry.split == "val" for entry in entries):
         entries = _move_to_split(entries, "val", seed)
     return replace(manifest, entries=entries)
+
+
+def without_test_split(manifest: Manifest) -> Manifest:
+    """Move every labelled clip that is not for validation into the train split."""
+    entries = [
+        replace(e, split="train") if e.split != "val" and manifest.is_labelled(e) else e
+        for e in manifest.entries
+    ]
+    return replace(manifest, entries=[e if e.split else replace(e, split="test") for e in entries])
+
+
+def grouped_folds(entries: Sequence[Entry], count: int) -> list[Fold]:
+    """Folds that hold out each clip once, with its group. There must be `count` groups or more."""
+    strata = [repr(entry.classes[:1]) for entry in entries]
+    can_stratify = min(Counter(strata).values()) >= count
+    splitter = StratifiedGroupKFold(count) if can_stratify else GroupKFold(count)
+    return [
+        Fold(*([entries[row] for row in rows] for rows in sides))
+        for sides in splitter.split(strata, strata, group_numbers(entries))
+    ]
+
+
+def validation_folds(clips: Fold, wanted: int) -> list[Fold]:
+    """The fold `clips`, and if it holds out fewer than `wanted`, further folds of its train split.
+
+    No fold holds out a clip of a class that it cannot learn.
+    """
+    folds, (train, val) = [clips], clips
+    if len(val) < wanted:
+        if not group_numbers(train).any():  # all are of one person or recording
+            train = [replace(entry, group="") for entry in train]
+        count = min(round(1 / HELD_OUT_SHARE) - bool(val), group_numbers(train).max() + 1)
+        if count > 1:
+            folds += [Fold(rest + val, held) for rest, held in grouped_folds(train, count)]
+    usable = []
+    for rest, held in folds:
+        known = {named for entry in rest for named in entry.classes}
+        if len(rest) > 1 and (held := [e for e in held if known.issuperset(e.classes)]):
+            usable.append(Fold(rest, held))
+    return usable
 
 
 def _move_to_split(entries: list[Entry], split: str, seed: int) -> list[Entry]:
@@ -60,6 +109,13 @@ def _hold_out(entries: Sequence[Entry], seed: int) -> set[str]:
 
 def _count_classes(entries: Sequence[Entry]) -> Counter[tuple[str, str]]:
     return Counter(named for entry in entries for named in entry.classes or [("label", "")])
+
+
+def group_numbers(entries: Sequence[Entry]) -> NDArray[np.intp]:
+    """The number of each entry's group, with the groups in the order of their names."""
+    groups = group_entries(entries)
+    numbers = {e.clip.id: n for n, name in enumerate(sorted(groups)) for e in groups[name]}
+    return np.array([numbers[entry.clip.id] for entry in entries])
 
 
 def group_entries(entries: Sequence[Entry]) -> dict[str, list[Entry]]:

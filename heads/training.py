@@ -1,31 +1,33 @@
 """`train`, which trains a head on a manifest and its store, and saves the result as a run."""
 
+import dataclasses
 import functools
 import logging
 import math
 import os
-from collections.abc import Mapping
-from dataclasses import asdict
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import torch
 from safetensors.torch import save
 
 from heads import run_files as files
-from heads.base import Head
+from heads.base import Head, Tensors
 from heads.code import code_version
 from heads.feed import MEMORY_GB, Feed
-from heads.labelled_clips import load_labelled_clips
-from heads.loop import Progress, Trainer
-from heads.memory import explaining_no_memory, require_room_for
+from heads.fitting import Fitted, Fitting
+from heads.labelled_clips import load_labelled_clips, warn_if_ungrouped
+from heads.memory import require_room_for
+from heads.model import Model
 from heads.recipe import Recipe
 from heads.registry import HEADS, register_head
 from heads.run import Run
 from heads.run_data import data_hash, oldest_fingerprints
+from heads.splits import Fold
 from longact_runtime.devices import choose_device
 from stores.errors import SettingsError, require_within
 from stores.files import PathName, replacing, sole_writer, write_json
-from stores.location import Where
+from stores.location import Location, Where
 from stores.manifest import Manifest, write_manifest
 from stores.tables import write_table
 
@@ -37,9 +39,11 @@ def train(
     store: Where,
     run: PathName,
     *,
+    with_stores: Sequence[Where] = (),
     head: str | type[Head] = "videograph",
     preset: str | None = None,
     settings: Mapping[str, object] | None = None,
+    all_clips: bool = False,
     seed: int = 0,
     device: str = "auto",
     memory_gb: float = MEMORY_GB,
@@ -54,9 +58,11 @@ def train(
         source: A manifest, or a folder with a sub-folder of videos for each class.
         store: The store that holds the clips' features.
         run: The folder to write.
+        with_stores: Further stores of the same clips, whose channels are joined on.
         head: A head's name, or a subclass of `Head`.
         preset: One of the head's named sets of settings, such as "paper".
         settings: Settings of the head and its recipe, such as `{"epochs": 50}`.
+        all_clips: Learn from every labelled clip, and keep none for testing.
         seed: The seed of the weights and of the order of training.
         device: "auto", "cpu", "cuda" or "cuda:N".
         memory_gb: How much of the features to keep in memory. The rest is read in each epoch.
@@ -69,43 +75,48 @@ def train(
     require_within("memory_gb", memory_gb, 0, math.inf)
     name = head if isinstance(head, str) else register_head(head)
     name, recipe = choose_recipe(name, preset, settings or {})
+    if all_clips:
+        recipe = dataclasses.replace(recipe, refit=True)
     device = choose_device(device)
-    clips = load_labelled_clips(source, store, recipe.split_seed, skip_missing)
+    stores = [store, *with_stores]
+    clips = load_labelled_clips(source, stores, recipe.split_seed, skip_missing, all_clips)
     usable, features, shape = clips.usable, clips.features, clips.input_shape(recipe)
     if progress:
         log.info(clips.class_counts())
+        warn_if_ungrouped(usable)
     if not usable.split("val"):
-        log.warning(
-            "Too few clips or groups to set any aside for validation: keeping the last epoch"
-        )
+        log.warning("Too few clips or groups to set any aside for validation")
 
     make_head = functools.partial(HEADS[name], recipe, clips.task, shape)
     require_room_for(make_head, device)
-    torch.manual_seed(seed)
-    with explaining_no_memory("this head", "lower its sizes"):
-        model = make_head().to(device)
-    feed = Feed(features, shape[0], model.reduce, memory_gb)
-    trainer = Trainer(model, feed, usable.split("train"), usable.split("val"), seed)
-    # These can reject the settings, so they come before an earlier run is deleted.
-    model.reduce(torch.zeros(shape))
-    trainer.prepare()
 
-    folder, location = Path(run), features.store.location
+    def feed_for(new_head: Head) -> Feed:
+        new_head.reduce(torch.zeros(shape))
+        return Feed(features, shape[0], new_head.reduce, memory_gb)
+
+    # This can reject the settings, so it comes before an earlier run is deleted.
+    fold = Fold(usable.split("train"), usable.split("val"))
+    fitting = Fitting(make_head, feed_for, fold, seed, device)
+
+    folder = Path(run)
+    main, *joined = (
+        files.StoreRecord(_seen_from(folder, part.store.location), part.store.spec)
+        for part in features.parts
+    )
     prints = oldest_fingerprints(features, usable.entries)
     record = files.RunRecord(
-        store=os.path.relpath(location.folder.resolve(), folder.resolve())
-        if location.folder
-        else str(location),
+        store=main.store,
         trained_in=str(folder.resolve()),
         head=name,
         seed=seed,
-        settings=asdict(recipe),
+        settings=dataclasses.asdict(recipe),
         task=clips.task.as_dict(),
-        spec=features.store.spec,
+        spec=main.spec,
         row_shape=list(shape),
         data_sha256=data_hash(usable.entries, prints, usable.classes),
         skipped_clips=clips.skipped,
         code=code_version(HEADS[name]),
+        joined=joined,
     )
     with sole_writer(folder):
         files.claim_folder(
@@ -116,12 +127,13 @@ def train(
             compare_code=reuse,
         )
         write_manifest(clips.manifest, folder / files.CLIPS, replace=True)
-        identities = {id_: stored.identities[-1] for id_, stored in features.stored.items()}
-        write_json(folder / files.FINGERPRINTS, identities)
+        for number, part in enumerate(features.parts):
+            identities = {id_: part.stored[id_].identities[-1] for id_ in prints}
+            write_json(files.fingerprints_of(folder, number), identities)
         if (folder / files.WEIGHTS).exists():
             log.info("%s is already trained with these settings", folder)
         else:
-            _save_results(folder, trainer.fit(folder / files.CHECKPOINT, progress), clips.skipped)
+            _save_results(folder, fitting.fit(folder, progress), clips.skipped)
     return Run(folder)
 
 
@@ -137,14 +149,31 @@ def choose_recipe(
     return head, HEADS[head].Settings.parse({**chosen, **settings})
 
 
-def _save_results(folder: Path, progress: Progress, skipped: int) -> None:
-    history = progress.history
+def _seen_from(folder: Path, location: Location) -> str:
+    if location.folder is None:
+        return str(location)
+    return os.path.relpath(location.folder.resolve(), folder.resolve())
+
+
+def _save_results(folder: Path, fitted: Fitted, skipped: int) -> None:
+    history = fitted.progress.history
     write_table(folder / files.HISTORY, list(history[0]), (row.values() for row in history))
     left_out = {"skipped_clips": skipped} if skipped else {}
-    write_json(folder / files.METRICS, {"split": "val", **progress.best_metrics, **left_out})
-    tensor_files = {files.SNAPSHOTS: progress.snapshots, files.WEIGHTS: progress.best_weights}
-    for name, tensors in tensor_files.items():
-        if tensors:
-            with replacing(folder / name) as partial:
-                partial.write_bytes(save(tensors))
-    (folder / files.CHECKPOINT).unlink(missing_ok=True)
+    write_json(folder / files.METRICS, {"split": "val", **fitted.metrics, **left_out})
+    if fitted.progress.snapshots:
+        _save_tensors(folder / files.SNAPSHOTS, fitted.progress.snapshots)
+    if fitted.before_refit:
+        _save_model(folder / files.BEFORE_REFIT, fitted.before_refit)
+    _save_model(folder, fitted.model)
+    files.remove(folder, files.CHECKPOINTS)
+
+
+def _save_model(folder: Path, model: Model) -> None:
+    _save_tensors(folder / files.CALIBRATION, model.part_tensors())
+    _save_tensors(folder / files.WEIGHTS, model.head.state_dict())
+
+
+def _save_tensors(path: Path, tensors: Tensors) -> None:
+    copies = {name: t.to("cpu", copy=True).contiguous() for name, t in tensors.items()}
+    with replacing(path) as partial:
+        partial.write_bytes(save(copies))

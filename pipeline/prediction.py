@@ -1,43 +1,35 @@
 """Labelling new videos with a run: it extracts their features and applies the trained head."""
 
-import logging
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from extract.bursts import ClipFailure, ClipFeatures, Result
-from extract.decoding.faults import FaultWatch
 from extract.decoding.timeline import duration_of
-from extract.embedding import Embedder
-from extract.lengths import count_rows, from_frame_times
-from extract.settings import FeatureSettings, parse_region
-from extract.slices import embed_and_join_slices
-from heads.base import Head
+from extract.lengths import from_frame_times
+from extract.settings import parse_region
 from heads.feed import read_input
+from heads.model import Model
 from heads.run import Run
-from heads.scoring import score
+from heads.tasks import Thresholds
+from heads.thresholds import ThresholdChoice, parse_thresholds
+from pipeline.fresh_features import FreshClip, FreshFeatures
 from stores.clips import Clip
-from stores.errors import RunError, SettingsError, VideoError, listing
+from stores.errors import SettingsError, VideoError
 from stores.files import PathName, as_paths
 from stores.fingerprints import video_files
 from stores.manifest import clips_at
 from stores.manifest.table import video_cell
-from stores.progress import progress_bar
-from stores.records import require_same
 from stores.regions import Region
 from stores.tables import as_csv
 
 T = TypeVar("T")
 
 SHORTEST_STEP_SECONDS = 0.01
-
-log = logging.getLogger("longact")
 
 
 @dataclass(frozen=True)
@@ -47,25 +39,36 @@ class Prediction:
     Attributes:
         clip: The video and span.
         label: The class, or a list of them for a multi-label run. For verbs and nouns, the action.
+            It is empty if no class reaches its threshold.
         scores: Each class's probability.
         parts: For verbs and nouns, the `label` and `scores` of each, under "verb" and "noun".
+        unfamiliar: Whether the clip is unlike anything in training. Its scores then mean little.
     """
 
     clip: Clip
     label: str | list[str]
     scores: dict[str, float]
     parts: dict[str, Any]
+    unfamiliar: bool = False
 
     @property
     def labels(self) -> list[str]:
-        return [self.label] if isinstance(self.label, str) else self.label
+        return list(filter(None, [self.label])) if isinstance(self.label, str) else self.label
+
+    @property
+    def summary(self) -> str:
+        if self.unfamiliar:
+            nearest = f" (nearest: {', '.join(self.labels)})" if self.labels else ""
+            return f"unlike anything in training{nearest}"
+        return ", ".join(f"{name} {self.scores[name]:.0%}" for name in self.labels) or "no label"
 
     def as_dict(self) -> dict[str, Any]:
         clip = self.clip
         span = {"start": clip.start_seconds, "stop": clip.stop_seconds} if clip.span else {}
         region = {"region": list(clip.region)} if clip.region else {}
         where = {"video": str(clip.video), "id": clip.id, **span, **region}
-        return {**where, "label": self.label, "scores": self.scores, **self.parts}
+        answer = {"label": self.label, "unfamiliar": self.unfamiliar, "scores": self.scores}
+        return where | answer | self.parts
 
 
 @dataclass(frozen=True)
@@ -88,16 +91,13 @@ class Predictions:
             clip, scores = prediction.clip, prediction.scores.values()
             row: list[object] = [video_cell(clip.video), clip.start_seconds, clip.stop_seconds]
             row += ["|".join(prediction.labels), *(round(score, 6) for score in scores)]
-            rows.append([*row, str(clip.region or "")] if has_regions else row)
-        return as_csv([*columns, "region"] if has_regions else columns, rows)
+            row += [str(clip.region or "")] * has_regions
+            rows.append([*row, "yes" if prediction.unfamiliar else "no"])
+        return as_csv([*columns, *["region"] * has_regions, "unfamiliar"], rows)
 
     def as_text(self) -> str:
         width = max(len(p.clip.id) for p in self.made)
-        return "\n".join(
-            f"{p.clip.id:{width}}  "
-            + (", ".join(f"{name} {p.scores[name]:.0%}" for name in p.labels) or "no label")
-            for p in self.made
-        )
+        return "\n".join(f"{p.clip.id:{width}}  {p.summary}" for p in self.made)
 
 
 def predict(
@@ -107,7 +107,8 @@ def predict(
     window: float | None = None,
     step: float | None = None,
     region: str | Sequence[float] | None = None,
-    weights: PathName | None = None,
+    threshold: ThresholdChoice = None,
+    weights: PathName | Iterable[PathName] | None = None,
     device: str = "auto",
     progress: bool = False,
 ) -> Predictions:
@@ -119,7 +120,8 @@ def predict(
         window: Label each clip in sliding windows of this many seconds.
         step: The seconds between windows. By default, half a window.
         region: The part of the picture to use, instead of the one that the run was trained on.
-        weights: The backbone's weights, or a folder that holds them, if they are not found.
+        threshold: The least score at which a class is predicted: one for all, or a dict by class.
+        weights: Each backbone's weights, or a folder that holds them, if they are not found.
         device: "auto", "cpu", "cuda" or "cuda:N".
         progress: Show a progress bar.
     """
@@ -131,9 +133,10 @@ def predict(
         )
     opened = Run(run)
     clips = list(dict.fromkeys(clip for path in as_paths(inputs) for clip in clips_at(path)))
-    embedder = _rebuild_embedder(opened, None if weights is None else Path(weights), device)
+    thresholds = parse_thresholds(threshold, opened.task.classes)
+    stage_one = FreshFeatures(opened, as_paths(weights or []), device)
     clips = _with_regions(opened, clips, parse_region(region))
-    head = opened.load_head(str(embedder.device))
+    model = opened.load_model(stage_one.device)
     failures: list[str] = []
 
     def without_failures(
@@ -147,60 +150,26 @@ def predict(
     if window and step:
         windows = from_frame_times(clips, partial(_windows, window, step)).values()
         clips = [clip for own in without_failures(clips, windows).values() for clip in own]
-    slice_counts = without_failures(clips, count_rows(opened.spec, clips))
     made: dict[Clip, Prediction] = {}
-    damaged: list[str] = []
-    faults = FaultWatch(slice_counts)
 
-    def deliver(result: Result) -> None:
-        bar.update()
-        if isinstance(result, ClipFailure):
-            failures.append(result.clip.failure_message(result.cause))
-            faults.record(result.clip, result.cause)
-            return
-        made[result.clip] = _predict_clip(head, opened.input_length, result)
-        if seconds := result.footage.lost_seconds:
-            damaged.append(result.clip.failure_message(f"{seconds:g} s lost"))
+    def deliver(fresh: FreshClip) -> None:
+        made[fresh.clip] = _predict_clip(model, opened.input_length, fresh, thresholds)
 
-    with progress_bar(len(slice_counts), "clip", progress and len(slice_counts) > 1) as bar:
-        embed_and_join_slices(slice_counts, embedder, deliver)
-    if damaged:
-        log.warning(
-            listing("These clips are damaged in part, and labelled from the rest:", damaged)
-        )
+    failures += stage_one.embed(list(dict.fromkeys(clips)), deliver, progress)
     return Predictions([made[clip] for clip in clips if clip in made], failures)
 
 
-@dataclass(frozen=True)
-class _FreshFeatures:
-    """A `FeatureSource` of one clip that has just been embedded."""
-
-    result: ClipFeatures
-
-    def features(self, clip_id: str) -> NDArray[np.float16]:
-        return self.result.features
-
-    def times(self, clip_id: str) -> NDArray[np.float64]:
-        return self.result.times
-
-
-def _predict_clip(head: Head, length: int, result: ClipFeatures) -> Prediction:
-    clip, task = result.clip, head.task
-    scores = score(
-        head, [clip.id], [read_input(_FreshFeatures(result), clip.id, length, head.reduce)]
+def _predict_clip(
+    model: Model, length: int, fresh: FreshClip, thresholds: Mapping[str, Thresholds]
+) -> Prediction:
+    clip, task = fresh.clip, model.head.task
+    scores, unfamiliar = model.score(
+        [clip.id], [read_input(fresh, clip.id, length, model.head.reduce)]
     )
-    answers = {output: task.answer(output, values[0]) for output, values in scores.items()}
+    answers = {o: task.answer(o, values[0], thresholds[o]) for o, values in scores.items()}
     main = answers.pop(task.outputs[-1])
-    return Prediction(clip, *main, {output: found._asdict() for output, found in answers.items()})
-
-
-def _rebuild_embedder(run: Run, weights: Path | None, device: str) -> Embedder:
-    if run.spec.is_imported:
-        raise RunError(f"{run.folder}: was trained on imported features, which longact cannot make")
-    backbone, spec = FeatureSettings.like(run.spec, weights).load()
-    heading = f"{run.folder} was trained on other features; name its weights with --weights:"
-    require_same(run.spec.as_dict(), spec.as_dict(), heading, RunError)
-    return Embedder(backbone, spec, device)
+    parts = {output: found._asdict() for output, found in answers.items()}
+    return Prediction(clip, *main, parts, bool(unfamiliar[0]))
 
 
 def _with_regions(run: Run, clips: list[Clip], given: Region | None) -> list[Clip]:

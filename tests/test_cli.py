@@ -71,7 +71,8 @@ def test_a_users_package_adds_a_backbone_and_a_head(tmp_path, monkeypatch, longa
     longact("extract", "videos", "s.zarr", "--backbone=tiny")
     longact("train", "videos", "s.zarr", "run", "--head=last", "--set=epochs=2")
     (predicted,) = json.loads(longact("predict", "run", "videos/a/0.mp4", "--json").stdout)
-    stored, head = FeatureStore("s.zarr").features("a/0.mp4"), Run("run").load_head()
-    wanted = head.outputs.linear(torch.tensor(stored[-1]).float().mean(dim=(0, 1))).softmax(0)
+    stored, model = FeatureStore("s.zarr").features("a/0.mp4"), Run("run").load_model()
+    logits = model.head.outputs.linear(torch.tensor(stored[-1]).float().mean(dim=(0, 1)))
+    wanted = (logits * model.calibration.weight_of("network")).softmax(0)
     assert list(predicted["scores"].values()) == pytest.approx(wanted.tolist(), abs=1e-5)
     assert predicted["label"] == "ab"[wanted.argmax()]

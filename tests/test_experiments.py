@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from pipeline.experiments.folds import grouped_folds
+from pipeline.experiments.folds import fold_manifests
 from pipeline.experiments.results import Outcome, as_markdown, load_sweep, summarise
 from stores.manifest import read_manifest
 from tests.support.features import make_routines
@@ -13,7 +13,7 @@ from tests.support.features import make_routines
 def test_folds_test_each_clip_once_with_its_group(tmp_path):
     manifest = read_manifest(make_routines(tmp_path)[0])
     manifest = replace(manifest, entries=[replace(e, group=e.clip.id[4]) for e in manifest.entries])
-    folds = grouped_folds(manifest, 5)
+    folds = fold_manifests(manifest, 5)
     tested = Counter(entry.clip.id for fold in folds for entry in fold.split("test"))
     assert tested == Counter(entry.clip.id for entry in manifest.entries)
     for fold in folds:
@@ -21,15 +21,19 @@ def test_folds_test_each_clip_once_with_its_group(tmp_path):
 
 
 def test_mean_and_spread_by_hand_beside_the_papers_figure():
-    runs = [(0, "natural", 0.5, 10), (0, "natural", 0.9, 30), (1, "natural", 0.6, 40)]
-    runs += [(0, "random", 0.2, 40), (1, "random", 0.2, 40)]
-    outcomes = [Outcome("videograph", s, o, {"accuracy": a, "clips": n}) for s, o, a, n in runs]
+    runs = [(0, "natural", 0.8, [0.7, 0.9]), (1, "natural", 0.6, [0.5, 0.8])]
+    runs += [(0, "random", 0.2, [0.1, 0.3]), (1, "random", 0.2, [0.1, 0.3])]
+    outcomes = [
+        Outcome("videograph", seed, order, {"accuracy": value, "intervals": {"accuracy": bounds}})
+        for seed, order, value, bounds in runs
+    ]
     rows = as_markdown(summarise(outcomes, "i3d", "breakfast")).splitlines()[2:]
     assert [[cell.strip() for cell in row.split("|")[3:-1]] for row in rows] == [
-        ["natural", "accuracy", "70.0 ± 14.1", "2", "69.5"],
-        ["random", "accuracy", "20.0 ± 0.0", "2", ""],
-        ["random", "accuracy_drop", "50.0 ± 14.1", "2", "55.9"],
+        ["natural", "accuracy", "70.0 ± 14.1", "60 to 85", "2", "69.5"],
+        ["random", "accuracy", "20.0 ± 0.0", "10 to 30", "2", ""],
+        ["random", "accuracy_drop", "50.0 ± 14.1", "", "2", "55.9"],
     ]
+    assert "| 80.0  " in as_markdown(summarise(outcomes[:1], "i3d", None))
 
 
 def test_a_sweep_gives_each_head_its_settings_and_reuses_finished_runs(tmp_path, longact):

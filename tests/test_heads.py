@@ -37,7 +37,7 @@ def test_heads_see_order_or_are_blind_to_it(tmp_path, name, device):
 @pytest.mark.parametrize("name", HEADS.names())
 def test_every_head_and_preset_trains_on_verbs_and_nouns_at_any_length(tmp_path, name):
     data = make_actions(tmp_path, takes=5)
-    for segments, preset in enumerate(["default", *HEADS[name].presets], start=2):
+    for segments, preset in enumerate({"default": {}, **HEADS[name].presets}, start=2):
         settings = small(name) | {"epochs": 2, "segments": segments}
         run = train(*data, tmp_path / preset, head=name, preset=preset, settings=settings)
         assert evaluate(run.folder, split="val").metrics["verb"] == run.metrics["verb"]

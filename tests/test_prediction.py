@@ -72,6 +72,28 @@ def test_it_does_so_at_a_fixed_stride_too(project, tmp_path):
     assert_same_scores(tmp_path / "run", project / "labels.csv", "label")
 
 
+def test_it_rebuilds_every_joined_store(project, tmp_path, seeded_weights):
+    other = tmp_path / "other.pt"
+    torch.save({name: t * 0.99 for name, t in torch.load(seeded_weights).items()}, other)
+    settings = FeatureSettings(weights=other, size=32, segments=2, stride=9)
+    extract(manifest := project / "labels.csv", tmp_path / "s.zarr", settings)
+    stores = {"store": project / "features.zarr", "with_stores": [tmp_path / "s.zarr"]}
+    train(manifest, run=tmp_path / "run", head="transformer", settings={"epochs": 2}, **stores)
+    assert_same_scores(tmp_path / "run", manifest, "label")
+    moved = other.rename(tmp_path / "moved.pt")
+    found = predict(
+        tmp_path / "run", [project / "videos/0.mp4", tmp_path / "no.mp4"], weights=moved
+    )
+    assert (len(found.made), len(found.failures)) == (1, 1)
+
+
+def test_a_class_below_its_threshold_is_not_named(project, longact):
+    command = "predict", project / "run", project / "videos/0.mp4"
+    assert longact(*command, "--threshold=1").stdout.endswith("no label\n")
+    for name in ("open", "close"):
+        assert f"  {name} " in longact(*command, f"--threshold={name}=0").stdout
+
+
 def test_table_json_and_csv_with_a_bad_video_among_the_good(project, longact):
     run, video = project / "run", project / "videos/0.mp4"
     result = longact("predict", run, project / "absent.mp4", video, "--json", status=1)

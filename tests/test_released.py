@@ -93,7 +93,7 @@ def test_a_manifest_finds_rows_of_format_1_and_the_run_stays_the_same(project, l
     Path("m.csv").write_text("video,label\n" + "".join(rows))
     longact("train", "m.csv", "features.zarr", "new", "--head=pooling", "--set=epochs=1")
     assert "0 extracted, 10 up to date" in project("m.csv")
-    assert "already trained" in longact(*command, "--set=epochs=20").stderr
+    assert "already trained" in longact(*command, "--set=epochs=20", "--preset=plain").stderr
     assert_same_scores(Path.cwd() / "pooling")
     assert evaluate("new", split="all").metrics["clips"] == 10
     assert evaluate("pooling", manifest="m.csv").metrics["clips_used_in_training"] == 8

@@ -11,7 +11,8 @@ from playwright.sync_api import sync_playwright
 from extract.job import extract
 from extract.settings import FeatureSettings
 from heads.training import train
-from stores.tables import write_table
+from stores.tables import read_table, write_table
+from tests.support.features import make_routines
 from tests.support.plugin import tiny_backbone
 from tests.support.videos import draw_video, moving_pictures
 
@@ -63,6 +64,7 @@ def test_the_page_works_offline_and_names_stay_text(runs, tmp_path, longact):
     assert set(figures) == {
         "comparison",
         *(f"run1-{name}" for name in ("learning", "label-classes", "label-confusion", "mistakes")),
+        *("run1-label-thresholds", "run2-verb-thresholds", "run2-noun-thresholds"),
         *(f"run1-{name}" for name in ("nodes", "graphs", "node-frames", "timeline")),
         *(f"run2-{part}-{name}" for part in ("verb", "noun") for name in ("classes", "confusion")),
         *(
@@ -72,6 +74,11 @@ def test_the_page_works_offline_and_names_stay_text(runs, tmp_path, longact):
     }
     assert all(name[:12] in figures["run1-label-confusion"] for name in NAMES)
     assert "have moved" not in out.read_text()
+    assert re.findall("<h3>(.*)</h3>", out.read_text())[:3] == [
+        "Confusions by label",
+        "Worst mistakes",
+        "Precision against recall by label",
+    ]
 
     if not (chromium := shutil.which("chromium")):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
@@ -90,6 +97,18 @@ def test_the_page_works_offline_and_names_stay_text(runs, tmp_path, longact):
     assert len(widths) == len(figures) and min(widths) > 100
 
 
+def test_a_cross_validation_is_reported_whole(tmp_path, longact):
+    sweep = "sweep", *make_routines(tmp_path, 4), tmp_path / "sweep", "--head=pooling"
+    longact(*sweep, "--folds=4", "--seeds=1", "--set=epochs=1")
+    longact("report", tmp_path / "sweep", "--out", out := tmp_path / "report.html")
+    tables = tmp_path.glob("sweep/pooling/*/evaluations/test/predictions.csv")
+    rows = [row for table in tables for row in read_table(table, []).rows]
+    wrong = sum(row["label"] != row["predicted_label"] for row in rows)
+    page = out.read_text()
+    assert "16 test clips in 4 folds" in page and f"{wrong} mistakes in 16 clips" in page
+    assert f">accuracy <b>{1 - wrong / 16:.1%}</b>" in page and "± 0.0" not in page
+
+
 def test_folders_of_frames_get_their_thumbnails(here, longact):
     for seed in range(8):
         (folder := here / "videos" / "ab"[seed % 2] / str(seed)).mkdir(parents=True)
@@ -104,7 +123,7 @@ def test_folders_of_frames_get_their_thumbnails(here, longact):
 def test_it_still_renders_without_the_videos_and_without_the_store(runs, tmp_path, longact):
     shutil.rmtree(tmp_path / "videos")
     longact("report", *runs, "--out", out := tmp_path / "moved.html")
-    assert len(figures_of(out)) == 18 and "have moved" in out.read_text()
+    assert len(figures_of(out)) == 21 and "have moved" in out.read_text()
     shutil.rmtree(tmp_path / "s.zarr")
     longact("report", *runs, "--out", out := tmp_path / "bare.html")
     assert set(figures_of(out)) == {"run1-learning", "run1-nodes", "run2-learning"}

@@ -9,7 +9,9 @@ import torch
 from heads.evaluation import evaluate
 from heads.feed import Feed
 from heads.loop import Trainer
+from heads.scoring import score
 from heads.tasks import task_of
+from heads.tasks.single_label import SingleLabel
 from heads.training import train
 from stores.errors import RunError, StoreError, TableError
 from stores.manifest import read_manifest
@@ -32,7 +34,7 @@ def trained(routines, tmp_path_factory):
 
 
 def weights_of(run):
-    return (run.folder / "weights.safetensors").read_bytes()
+    return [(run.folder / f"{n}.safetensors").read_bytes() for n in ("weights", "calibration")]
 
 
 def rows_of(path):
@@ -46,7 +48,13 @@ def rows_of(path):
     ids=str,
 )
 def test_a_few_dozen_videos_teach_it_order(routines, tmp_path, settings, device):
-    train(*routines, tmp_path, settings=SMALL | settings, device=device)
+    train(
+        *routines,
+        tmp_path,
+        preset="plain" if settings else None,
+        settings=SMALL | settings,
+        device=device,
+    )
     assert evaluate(tmp_path, device=device).metrics["accuracy"] >= 0.9
 
 
@@ -96,9 +104,9 @@ def test_only_what_fits_stays_in_memory(routines, monkeypatch):
     assert len(reads) == 60 + 50
 
 
-@pytest.mark.parametrize("preset", [None, "paper"])
+@pytest.mark.parametrize(("preset", "stop"), [(None, 3), (None, 7), ("paper", 3)])
 def test_an_interrupted_run_resumes_to_the_same_weights(
-    routines, tmp_path, monkeypatch, preset, device
+    routines, tmp_path, monkeypatch, preset, stop, device
 ):
     options = {"settings": BRIEF, "preset": preset, "device": device}
     unbroken = train(*routines, tmp_path / "unbroken", **options)
@@ -106,7 +114,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(
 
     def interrupted_once(trainer, epoch):
         epochs.append(epoch)
-        if len(epochs) == 3:
+        if len(epochs) == stop:
             raise KeyboardInterrupt
         return train_epoch(trainer, epoch)
 
@@ -118,22 +126,30 @@ def test_an_interrupted_run_resumes_to_the_same_weights(
     assert weights_of(train(*routines, tmp_path / "run", replace=True, **options)) == weights_of(
         unbroken
     )
-    assert epochs.count(0) == 1
+    assert epochs[stop - 1] == 2 and epochs[stop] > 0
+    assert not list((tmp_path / "run").glob("checkpoint*"))
     assert rows_of(tmp_path / "run/history.csv") == rows_of(tmp_path / "unbroken/history.csv")
 
 
-def test_the_checkpoint_is_the_best_on_validation_and_test_is_never_read(
-    routines, tmp_path, monkeypatch
-):
+def test_the_test_clips_are_never_read(routines, tmp_path, monkeypatch):
     read, features = set(), FeatureStore.features_of
     monkeypatch.setattr(FeatureStore, "features_of", lambda s, c: read.add(c.id) or features(s, c))
-    run = train(*routines, tmp_path, settings=SMALL | {"epochs": 12, "order": "random"})
+    run = train(*routines, tmp_path, settings=BRIEF)
     assert read == {entry.clip.id for entry in run.manifest.entries if entry.split != "test"}
-    history = rows_of(tmp_path / "history.csv")
-    best = max(history, key=lambda row: (float(row["val_score"]), -float(row["val_loss"])))
-    assert run.metrics["epoch"] == int(best["epoch"]) < 12
-    again = evaluate(tmp_path, split="val", order="random").metrics
-    assert again["balanced_accuracy"] == float(best["val_score"])
+
+
+def test_the_last_epoch_within_a_standard_error_of_the_best_is_kept(tmp_path, monkeypatch):
+    scores = iter([0.5, 0.8, 0.75, 0.7, 0.6])  # 40 clips put the error of 0.8 at 0.063
+    monkeypatch.setattr(SingleLabel, "main_metric", lambda task, metrics: next(scores))
+    data = make_routines(tmp_path, per_class=62, segments=2, side=1)
+    options = {"head": "transformer", "settings": {"epochs": 5, "channels": 8}}
+    run = train(*data, tmp_path / "run", **options)
+    assert (run.metrics["clips"], run.metrics["epoch"]) == (40, 3)
+    val, head = run.manifest.split("val"), run.load_model().head
+    ids = [entry.clip.id for entry in val]
+    inputs = Feed(FeatureStore(data[1]), 2, head.reduce).stream(ids, 1)
+    loss = run.task.log_loss(val, score(head, ids, inputs))
+    assert loss == pytest.approx(run.history["val_loss"][2], abs=1e-6)
 
 
 def test_another_run_is_not_overwritten_unasked(routines, tmp_path):

@@ -135,13 +135,14 @@ def vgg(tuning, manifest, out, fps):
 @click.pass_obj
 def predict(tuning, run, video, weights):
     """With longact's own head, which is faster than the paper's equations."""
+    from heads.feed import ClipInput
     from heads.run import Run
 
-    head = Run(run).load_head(DEVICE)
+    model = Run(run).load_model(DEVICE)
     (features,) = tuning.each(i3d_of(tuning, weights), [video])
-    with torch.inference_mode():
-        logits = head(head.reduce(torch.from_numpy(features))[None].to(DEVICE))["label"]
-    print(head.task.classes["label"][logits.argmax()])
+    features = torch.from_numpy(features).float()
+    clip = ClipInput(model.head.reduce(features), None, features.mean(dim=(0, 1, 2)))
+    print(model.head.task.decide("label", model.score([video.name], [clip]).scores["label"][0]))
 
 
 if __name__ == "__main__":

@@ -29,5 +29,11 @@ def find_by_hash(sha256: str, given: Path | None) -> Path | None:
     return next((p for p in candidates if p.is_file() and sha256_of(p) == sha256), given)
 
 
+def holds_weights(given: Path, sha256: str) -> bool:
+    """Whether a file or folder that the user named has the weights with this hash."""
+    found = find_by_hash(sha256, given)
+    return found is not None and found.is_file() and sha256_of(found) == sha256
+
+
 def cache_folder() -> Path:
     return Path(torch.hub.get_dir(), "checkpoints", "longact")

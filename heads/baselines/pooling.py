@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from heads.base import Head, Outputs, Tensors
-from heads.recipe import Recipe, number
+from heads.recipe import WITH_LINEAR_PATH, Recipe, number
 from heads.tasks import Task
 
 
@@ -19,6 +19,7 @@ class PoolingSettings(Recipe):
 class AveragePooling(Head):
     Settings = PoolingSettings
     summary = "a linear classifier over averaged features; blind to order"
+    presets = {"default": WITH_LINEAR_PATH, "plain": {}}
 
     def __init__(self, settings: PoolingSettings, task: Task, row_shape: Sequence[int]) -> None:
         super().__init__(settings, task, row_shape)

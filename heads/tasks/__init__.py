@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from heads.tasks.base import Metrics, Scores, Task
+from heads.tasks.base import Metrics, Scores, Task, Thresholds
 from heads.tasks.batch import Batch
 from heads.tasks.multi_label import MultiLabel
 from heads.tasks.single_label import SingleLabel
@@ -12,7 +12,7 @@ from stores.classes import ClassList
 from stores.errors import RunError, TableError
 from stores.manifest import Manifest
 
-__all__ = ["Batch", "Metrics", "Scores", "Task", "read_task", "task_of"]
+__all__ = ["Batch", "Metrics", "Scores", "Task", "Thresholds", "read_task", "task_of"]
 
 TASKS: dict[str, type[Task]] = {task.kind: task for task in (SingleLabel, MultiLabel, VerbNoun)}
 

@@ -16,6 +16,7 @@ from torch.nn import functional as F
 
 from heads.draws import training_draw
 from heads.feed import ClipInput
+from heads.intervals import Statistic
 from heads.recipe import Order
 from heads.tasks.batch import Batch
 from stores.classes import ClassList
@@ -28,6 +29,8 @@ UNKNOWN = -1
 
 Scores = Mapping[str, NDArray[np.float64]]
 """For each output, the probabilities as clips x classes."""
+Thresholds = NDArray[np.float64]
+"""The least score for each class of one output, or NaN for a class that has none."""
 Metrics = dict[str, Any]
 
 
@@ -159,19 +162,26 @@ class Task(ABC):
         weights: Mapping[str, Tensor],
     ) -> Tensor:
         # A mean over clips, not over their weights, which would cancel in a batch of one class.
+        return self.clip_losses(logits, targets, weights).mean()
+
+    def clip_losses(
+        self,
+        logits: Mapping[str, Tensor],
+        targets: Mapping[str, Tensor],
+        weights: Mapping[str, Tensor],
+    ) -> Tensor:
+        """Each clip's negative log-likelihood."""
         losses = [
             F.cross_entropy(
                 logits[o], targets[o], weights.get(o), ignore_index=UNKNOWN, reduction="none"
             )
             for o in self.classes
         ]
-        return torch.stack(losses).sum(dim=0).mean()
+        return torch.stack(losses).sum(dim=0)
 
     def log_loss(self, entries: Sequence[Entry], scores: Scores) -> float:
         """The unweighted loss, from probabilities."""
-        clamped = {o: torch.from_numpy(s).clamp(1e-15, 1 - 1e-15) for o, s in scores.items()}
-        logits = {output: self._logits(values).float() for output, values in clamped.items()}
-        return self.loss(logits, self.targets(entries), {}).item()
+        return self.loss(self.logits(scores), self.targets(entries), {}).item()
 
     def class_weights(self, choice: str, training: Sequence[Entry]) -> dict[str, Tensor]:
         """Each output's class weights for the loss. `choice` is the setting `class_weights`."""
@@ -201,18 +211,40 @@ class Task(ABC):
         """Probabilities, in float64 so that those near 1 do not round to a tie."""
         return {output: self._probabilities(logits[output].double()) for output in self.classes}
 
+    def logits(self, scores: Scores) -> dict[str, Tensor]:
+        """The reverse of `scores`."""
+        clamped = {o: torch.from_numpy(s).clamp(1e-15, 1 - 1e-15) for o, s in scores.items()}
+        return {output: self._logits(values).float() for output, values in clamped.items()}
+
     def _probabilities(self, logits: Tensor) -> Tensor:
         return logits.softmax(-1)
 
     def _logits(self, probabilities: Tensor) -> Tensor:
         return probabilities.log()
 
-    def decide(self, output: str, scores: NDArray[np.float64]) -> list[str]:
-        """The predicted classes of one clip."""
-        return [self.classes[output][scores.argmax()]]
+    def decisions(
+        self, scores: NDArray[np.float64], thresholds: Thresholds | None = None
+    ) -> NDArray[np.bool_]:
+        """Which classes are predicted, in the shape of one output's `scores`.
 
-    def answer(self, output: str, scores: NDArray[np.float64]) -> Answer:
-        return Answer(self.decide(output, scores)[0], self._by_class(output, scores))
+        A class with a threshold is predicted only if it reaches that, and then before the others.
+        """
+        ranks = scores
+        if thresholds is not None:
+            ranks = np.select([scores >= thresholds, scores < thresholds], [scores + 2, -1], scores)
+        return (np.arange(scores.shape[-1]) == ranks.argmax(axis=-1)[..., None]) & (ranks >= 0)
+
+    def decide(
+        self, output: str, scores: NDArray[np.float64], thresholds: Thresholds | None = None
+    ) -> list[str]:
+        """The predicted classes of one clip."""
+        return [self.classes[output][i] for i in np.flatnonzero(self.decisions(scores, thresholds))]
+
+    def answer(
+        self, output: str, scores: NDArray[np.float64], thresholds: Thresholds | None = None
+    ) -> Answer:
+        label = "".join(self.decide(output, scores, thresholds))
+        return Answer(label, self._by_class(output, scores))
 
     def _by_class(self, output: str, scores: NDArray[np.float64]) -> dict[str, float]:
         return dict(zip(self.classes[output], scores.tolist(), strict=True))
@@ -256,6 +288,10 @@ class Task(ABC):
     def _measure(self, entries: Sequence[Entry], scores: Scores) -> Metrics: ...
 
     @abstractmethod
+    def headline_statistic(self, entries: Sequence[Entry], scores: Scores) -> Statistic:
+        """The leading metrics as a function of how often each clip is drawn, for resampling."""
+
+    @abstractmethod
     def main_metric(self, metrics: Metrics) -> float:
         """The main metric, by which the best epoch is chosen."""
 
@@ -268,6 +304,11 @@ class Task(ABC):
         """Entries x classes: which classes are right."""
         targets = self.targets(entries)[output].numpy()
         return targets[:, None] == np.arange(len(self.classes[output]))
+
+    def frequencies(self, entries: Sequence[Entry]) -> Scores:
+        """The scores of a guess that knows only how frequent each class is among the entries."""
+        shares = {output: self.truth(entries, output).mean(axis=0) for output in self.classes}
+        return {output: np.tile(values, (len(entries), 1)) for output, values in shares.items()}
 
     def class_metric(
         self, truth: NDArray[np.bool_], scores: NDArray[np.float64], number: int

@@ -4,11 +4,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import coo_array
 from sklearn.metrics import average_precision_score
 from torch import Tensor
 from torch.nn import functional as F
 
-from heads.tasks.base import Answer, Metrics, Scores, Task
+from heads.intervals import Statistic
+from heads.tasks.base import Answer, Metrics, Scores, Task, Thresholds
 from stores.manifest import Entry
 
 
@@ -27,9 +29,17 @@ class MultiLabel(Task):
         targets: Mapping[str, Tensor],
         weights: Mapping[str, Tensor],
     ) -> Tensor:
+        return super().loss(logits, targets, weights) / len(self.classes["label"])
+
+    def clip_losses(
+        self,
+        logits: Mapping[str, Tensor],
+        targets: Mapping[str, Tensor],
+        weights: Mapping[str, Tensor],
+    ) -> Tensor:
         return F.binary_cross_entropy_with_logits(
-            logits["label"], targets["label"], pos_weight=weights.get("label")
-        )
+            logits["label"], targets["label"], pos_weight=weights.get("label"), reduction="none"
+        ).sum(dim=1)
 
     def _balanced_weights(self, output: str, targets: Tensor) -> Tensor:
         positives = targets.sum(dim=0)
@@ -41,12 +51,18 @@ class MultiLabel(Task):
     def _logits(self, probabilities: Tensor) -> Tensor:
         return probabilities.logit()
 
-    def decide(self, output: str, scores: NDArray[np.float64]) -> list[str]:
-        """Every class that is more likely than not."""
-        return [self.classes[output][index] for index in np.flatnonzero(scores > 0.5)]
+    def decisions(
+        self, scores: NDArray[np.float64], thresholds: Thresholds | None = None
+    ) -> NDArray[np.bool_]:
+        """Every class that reaches its threshold or, without one, is more likely than not."""
+        if thresholds is None:
+            return scores > 0.5
+        return np.where(np.isnan(thresholds), scores > 0.5, scores >= thresholds)
 
-    def answer(self, output: str, scores: NDArray[np.float64]) -> Answer:
-        return Answer(self.decide(output, scores), self._by_class(output, scores))
+    def answer(
+        self, output: str, scores: NDArray[np.float64], thresholds: Thresholds | None = None
+    ) -> Answer:
+        return Answer(self.decide(output, scores, thresholds), self._by_class(output, scores))
 
     def _measure(self, entries: Sequence[Entry], scores: Scores) -> Metrics:
         truth, values = self.truth(entries, "label"), scores["label"]
@@ -61,6 +77,16 @@ class MultiLabel(Task):
             metrics["map_charades"] = _charades_map(truth, values)
         return metrics
 
+    def headline_statistic(self, entries: Sequence[Entry], scores: Scores) -> Statistic:
+        columns = list(zip(self.truth(entries, "label").T, scores["label"].T, strict=True))
+
+        def statistic(counts: NDArray[np.float32]) -> dict[str, NDArray[np.floating]]:
+            by_clip = np.ascontiguousarray(counts.T)
+            each = np.array([_average_precisions(*column, by_clip) for column in columns])
+            return {"map": np.nansum(each, axis=0) / np.isfinite(each).sum(axis=0).clip(1)}
+
+        return statistic
+
     def main_metric(self, metrics: Metrics) -> float:
         return metrics["map"]
 
@@ -74,6 +100,23 @@ class MultiLabel(Task):
 
     def confusions(self, truth: NDArray[np.bool_], scores: NDArray[np.float64]) -> None:
         return None
+
+
+def _average_precisions(
+    truth: NDArray[np.bool_], scores: NDArray[np.float64], counts: NDArray[np.float32]
+) -> NDArray[np.floating]:
+    """One class's average precision for each column of `counts`; NaN if it draws no positive."""
+    # Each distinct score of a positive is a threshold. A clip counts from the first that it meets.
+    thresholds = np.unique(-scores[truth])
+    first_met = np.searchsorted(thresholds, -scores), np.arange(len(scores))
+    shape = len(thresholds) + 1, len(scores)
+    drawn, hits = (
+        (coo_array((kept.astype(np.float32), first_met), shape) @ counts)[:-1]
+        for kept in (np.ones_like(truth), truth)
+    )
+    precision = hits.cumsum(axis=0, dtype=float) / drawn.cumsum(axis=0).clip(1)
+    with np.errstate(invalid="ignore"):
+        return (precision * hits).sum(axis=0) / hits.sum(axis=0)
 
 
 def _charades_map(truth: NDArray[np.bool_], scores: NDArray[np.float64]) -> float:

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
+from heads.intervals import Statistic
 from heads.tasks.base import Metrics, Scores, Task
 from stores.manifest import Entry
 
@@ -17,6 +19,19 @@ class SingleLabel(Task):
         is_right = scores["label"].argmax(axis=1) == truth
         recalls = [is_right[truth == index].mean() for index in np.unique(truth)]
         return {"accuracy": float(is_right.mean()), "balanced_accuracy": float(np.mean(recalls))}
+
+    def headline_statistic(self, entries: Sequence[Entry], scores: Scores) -> Statistic:
+        truth = self.truth(entries, "label")
+        hits = truth & self.decisions(scores["label"])
+
+        def statistic(counts: NDArray[np.float32]) -> dict[str, NDArray[np.floating]]:
+            right, total = ((counts @ table).astype(float) for table in (hits, truth))
+            return {
+                "accuracy": right.sum(axis=1) / total.sum(axis=1),
+                "balanced_accuracy": (right / total.clip(1)).sum(axis=1) / (total > 0).sum(axis=1),
+            }
+
+        return statistic
 
     def main_metric(self, metrics: Metrics) -> float:
         return metrics["balanced_accuracy"]

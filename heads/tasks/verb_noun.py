@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.metrics import precision_recall_fscore_support
 
+from heads.intervals import Statistic
 from heads.tasks.base import Metrics, Scores, Task
 from stores.classes import ClassList, action_name
 from stores.manifest import Entry
@@ -74,6 +75,19 @@ class VerbNoun(Task):
         return {
             output: self._measure_output(entries, output, self._best_names(output, scores))
             for output in self.outputs
+        }
+
+    def headline_statistic(self, entries: Sequence[Entry], scores: Scores) -> Statistic:
+        hits = {
+            f"{output}.top1": [
+                best[0] == self.names_of(entry, output)[0]
+                for best, entry in zip(self._best_names(output, scores), entries, strict=True)
+            ]
+            for output in self.outputs
+        }
+        return lambda counts: {
+            name: (counts @ right).astype(float) / counts.sum(axis=1)
+            for name, right in hits.items()
         }
 
     def main_metric(self, metrics: Metrics) -> float:

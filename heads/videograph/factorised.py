@@ -31,9 +31,13 @@ class FirstGraphEmbedding(GraphEmbedding):
         super().__init__(inputs, outputs)
         self._cached: tuple[list[Tensor], Tensor] | None = None
 
-    def kernels(self, nodes: Tensor) -> Tensor:
-        """Compute M. It costs as much as three clips, so inference reuses it while it is valid."""
-        factors = nodes, self.nodewise, self.timewise, self.channelwise
+    def kernels(self, nodes: Tensor, reach: int) -> Tensor:
+        """Compute M. It costs as much as three clips, so inference reuses it while it is valid.
+
+        Only the time taps within `reach` steps of the centre are kept.
+        """
+        timewise = self.timewise[:, KERNEL // 2 - reach : KERNEL // 2 + reach + 1]
+        factors = nodes, self.nodewise, timewise, self.channelwise
         if not torch.is_inference_mode_enabled() or torch.is_autocast_enabled(nodes.device.type):
             return _kernels(*factors)
         if self._cached is None or not all(map(_is_same, factors, self._cached[0])):
@@ -44,12 +48,13 @@ class FirstGraphEmbedding(GraphEmbedding):
 def embed_attention(layer: FirstGraphEmbedding, alpha: Tensor, nodes: Tensor) -> Tensor:
     """`layer(alpha[..., None] * nodes)`, for alpha of graphs x time x nodes."""
     half = KERNEL // 2
-    kernels = layer.kernels(nodes)  # n, ij, d
+    reach = min(half, alpha.shape[1] - 1)  # in a short clip, further taps meet only padding
+    kernels = layer.kernels(nodes, reach)  # n, ij, d
     compute_dtype = kernels.dtype  # half under autocast, which the statistics must not use
 
     with torch.autocast(alpha.device.type, enabled=False):
-        padded = F.pad(alpha.to(nodes.dtype), (half,) * 4)
-        patches = padded.unfold(1, KERNEL, 1).unfold(2, KERNEL, 1).movedim(2, 0).flatten(3)
+        padded = F.pad(alpha.to(nodes.dtype), (half, half, reach, reach))
+        patches = padded.unfold(1, 2 * reach + 1, 1).unfold(2, KERNEL, 1).movedim(2, 0).flatten(3)
         kernels = kernels.to(nodes.dtype)
         # Centred, both the variance and the product stay accurate in low precision.
         centre = patches.mean(dim=(1, 2), keepdim=True)  # n, 1, 1, ij
@@ -60,7 +65,7 @@ def embed_attention(layer: FirstGraphEmbedding, alpha: Tensor, nodes: Tensor) ->
         offsets = (node_means - mean) * scale + layer.norm.bias
 
         # The offsets become one more tap. Zeros pad the taps to a multiple of 8, which is faster.
-        padding = -(KERNEL**2 + 1) % 8
+        padding = -(patches.shape[-1] + 1) % 8
         patches = F.pad(F.pad(patches.to(compute_dtype), (0, 1), value=1), (0, padding))
         kernels = F.pad(torch.cat([kernels * scale, offsets[:, None]], dim=1), (0, 0, 0, padding))
         return _pooled_product(patches, kernels.to(compute_dtype))

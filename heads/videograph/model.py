@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from heads.base import Tensors
 from heads.layers import Classifier, Standardiser, pool_space
-from heads.recipe import AUTHORS_RECIPE, number
+from heads.recipe import AUTHORS_RECIPE, WITH_LINEAR_PATH, number
 from heads.tasks import Task
 from heads.videograph.factorised import FirstGraphEmbedding, embed_attention
 from heads.videograph.layers import POOL, GraphEmbedding
@@ -21,6 +21,7 @@ class VideoGraphSettings(NodeSettings):
     grid: int = number(1, 1)
     layers: int = number(2, 1, 8)
     channels: int | None = number(None, 1, 16384)  # None: as many as the features have
+    max_channels: int | None = number(None, 1, 16384)  # a limit on that automatic choice
     hidden: int = number(512, 1, 65536)
     dropout: float = number(0.25, 0, 0.99)
     # I3D features are large and non-negative: without this the sigmoid saturates.
@@ -29,8 +30,9 @@ class VideoGraphSettings(NodeSettings):
 
 class VideoGraph(NodeHead):
     Settings = VideoGraphSettings
-    summary = "node attention and graph embedding, as in the VideoGraph paper"
+    summary = "node attention and graph embedding, as in the VideoGraph paper, and a linear path"
     presets = {
+        "default": {**WITH_LINEAR_PATH, "max_channels": 128},
         "paper": {
             "optimizer": "sgd",
             "learning_rate": 0.1,
@@ -41,12 +43,13 @@ class VideoGraph(NodeHead):
             "epochs": 500,
         },
         "authors": {"head": "videograph-authors", **AUTHORS_RECIPE},
+        "plain": {},  # the paper's network alone, with longact's recipe
     }
 
     def __init__(self, settings: VideoGraphSettings, task: Task, row_shape: Sequence[int]) -> None:
         super().__init__(settings, task, row_shape)
         features = row_shape[-1]
-        width = settings.channels or features
+        width = settings.channels or min(features, settings.max_channels or features)
         self.standardise = Standardiser(features)
         self.node_layer = nn.Linear(features, features)
         self.attention_norm = (

@@ -32,6 +32,13 @@ region_option = click.option(
     metavar="LEFT,TOP,WIDTH,HEIGHT",
     help="The part of the picture to use, in pixels or in fractions such as 0.5,0,0.5,1.",
 )
+with_option = click.option(
+    "--with",
+    "with_stores",
+    multiple=True,
+    metavar="STORE",
+    help="A further store of the same clips, whose features are joined on. Repeatable.",
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
 
 

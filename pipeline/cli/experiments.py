@@ -17,6 +17,7 @@ from pipeline.cli.common import (
     set_option,
     skip_missing_option,
     source_argument,
+    with_option,
 )
 from pipeline.cluster.compute import ComputeOptions
 
@@ -25,6 +26,7 @@ from pipeline.cluster.compute import ComputeOptions
 @source_argument
 @click.argument("store")
 @click.argument("out", type=ANY_PATH)
+@with_option
 @click.option(
     "--head",
     "heads",
@@ -92,8 +94,9 @@ def table(folder: Path, out: Path | None) -> None:
 @click.argument("runs", metavar="RUN...", nargs=-1, required=True, type=FOLDER)
 @click.option("--out", default="report.html", type=FILE)
 @click.option("--store", help="The runs' features.  [default: each run's own store]")
+@with_option
 @device_option
-def report(runs: tuple[Path, ...], out: Path, store: str | None, device: str) -> None:
+def report(runs: tuple[Path, ...], out: Path, **options: Any) -> None:
     """Show what runs or sweeps learned, on one offline page.
 
     \b
@@ -102,5 +105,5 @@ def report(runs: tuple[Path, ...], out: Path, store: str | None, device: str) ->
     """
     from pipeline.report import write_report
 
-    write_report(runs, out, device, store)
+    write_report(runs, out, **options)
     click.echo(f"Wrote {out}", err=True)

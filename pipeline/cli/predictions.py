@@ -24,7 +24,18 @@ SECONDS = click.FloatRange(0, min_open=True)
 @click.argument("inputs", metavar="VIDEO...", nargs=-1, required=True, type=ANY_PATH)
 @click.option("--window", type=SECONDS, help="Slide a window of this many seconds.")
 @click.option("--step", type=SECONDS, help="Seconds between windows.  [default: half a window]")
-@click.option("--weights", type=EXISTING, help="The backbone's file, or a folder that holds it.")
+@click.option(
+    "--threshold",
+    multiple=True,
+    metavar="[CLASS=]SCORE",
+    help="The least score at which a class is predicted; the report helps to choose. Repeatable.",
+)
+@click.option(
+    "--weights",
+    multiple=True,
+    type=EXISTING,
+    help="A backbone's file, or a folder that holds it. Repeatable.",
+)
 @region_option
 @device_option
 @json_option

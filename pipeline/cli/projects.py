@@ -68,10 +68,11 @@ def list_() -> None:
     for name in HEADS.names():
         head = HEADS[name]
         own = {f.name: f.default for f in fields(head.Settings) if f.default is not MISSING}
+        own |= head.presets.get("default", {})
         heads[name] = {
             "is": head.summary,
             "settings": _pairs({k: v for k, v in own.items() if (k, v) not in common.items()}),
-            "presets": ", ".join(["default", *head.presets]),
+            "presets": ", ".join({"default": {}, **head.presets}),
         }
     show({"backbones": backbones, "heads": heads, "every head's settings": _pairs(common)})
 

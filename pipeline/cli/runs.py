@@ -16,7 +16,9 @@ from pipeline.cli.common import (
     show,
     skip_missing_option,
     source_argument,
+    with_option,
 )
+from pipeline.cli.metrics import show_metrics
 
 LEVEL = click.IntRange(0, 5)
 
@@ -25,12 +27,16 @@ LEVEL = click.IntRange(0, 5)
 @source_argument
 @click.argument("store")
 @click.argument("run", type=ANY_PATH)
+@with_option
 @click.option(
     "--head", default="videograph", help="states, timeception and more: see `longact list`."
 )
 @click.option("--preset", help="A named recipe, such as paper.")
 @click.option("--rules", type=EXISTING, help="For --head states: a verb,noun,before,after table.")
 @set_option
+@click.option(
+    "--all", "all_clips", is_flag=True, help="Learn from every labelled clip, and test on none."
+)
 @click.option("--seed", default=0, type=click.IntRange(0, 2**32 - 1))
 @device_option
 @click.option(
@@ -41,7 +47,7 @@ LEVEL = click.IntRange(0, 5)
 def train(rules: Path | None, settings: dict[str, object], **options: Any) -> None:
     """Train a head on stored features.
 
-    The checkpoint is chosen on validation clips. An interrupted run resumes when the command is
+    It prints the scores on the validation clips. An interrupted run resumes when the command is
     repeated.
 
     \b
@@ -51,7 +57,7 @@ def train(rules: Path | None, settings: dict[str, object], **options: Any) -> No
     from heads.training import train
 
     run = train(settings=settings | ({"rules": rules} if rules else {}), **options)
-    show(run.metrics)
+    show_metrics(run.metrics)
 
 
 @click.command()
@@ -65,6 +71,7 @@ def train(rules: Path | None, settings: dict[str, object], **options: Any) -> No
 )
 @click.option("--manifest", type=EXISTING, help="New footage: a manifest or folder.")
 @click.option("--store", help="The clips' features.  [default: the run's store]")
+@with_option
 @click.option("--out", type=ANY_PATH, help="Where to save.  [default: RUN/evaluations/SPLIT]")
 @skip_missing_option
 @device_option
@@ -81,7 +88,10 @@ def evaluate(as_json: bool, **options: Any) -> None:
 
     evaluation = evaluate(**options)
     click.echo(f"Saved metrics.json and predictions.csv in {evaluation.saved_in}", err=True)
-    show(evaluation.metrics, as_json)
+    if as_json:
+        show(evaluation.metrics, as_json)
+    else:
+        show_metrics(evaluation.metrics)
 
 
 @click.command()
@@ -89,13 +99,12 @@ def evaluate(as_json: bool, **options: Any) -> None:
 @click.argument("out", type=FILE)
 @click.option("--challenge", required=True, type=click.Choice(["epic55", "epic100", "charades"]))
 @click.option("--store", help="The features.  [default: the run's store]")
+@with_option
 @click.option("--sls-pt", type=LEVEL, help="EPIC-100's pre-training level.  [default: by backbone]")
 @click.option("--sls-tl", type=LEVEL, help="EPIC-100's training labels level.  [default: 3]")
 @click.option("--sls-td", type=LEVEL, help="EPIC-100's training data level.  [default: 3]")
 @device_option
-def submission(
-    run: Path, out: Path, challenge: str, store: str | None, device: str, **levels: int | None
-) -> None:
+def submission(out: Path, **options: Any) -> None:
     """Write a run's test scores in a benchmark's official form.
 
     \b
@@ -104,6 +113,7 @@ def submission(
     """
     from pipeline.datasets.submissions import write_submission
 
+    levels = {name: options.pop(name) for name in ("sls_pt", "sls_tl", "sls_td")}
     given = {name: level for name, level in levels.items() if level is not None}
-    count = write_submission(run, out, challenge, supervision=given, store=store, device=device)
+    count = write_submission(out=out, supervision=given, **options)
     click.echo(f"{out}: {count} clips", err=True)

@@ -3,7 +3,7 @@
 import json
 import logging
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +34,7 @@ def write_submission(
     *,
     supervision: Mapping[str, int] | None = None,
     store: Where | None = None,
+    with_stores: Sequence[Where] = (),
     device: str = "auto",
 ) -> int:
     """Write a run's test scores in a benchmark's official form, and give the number of clips.
@@ -44,13 +45,14 @@ def write_submission(
         challenge: "epic55", "epic100" or "charades".
         supervision: Any of EPIC-100's levels "sls_pt", "sls_tl" and "sls_td".
         store: The store of the features, instead of the run's own.
+        with_stores: The stores to join to it, instead of the run's own.
         device: "auto", "cpu", "cuda" or "cuda:N".
     """
     if challenge not in CHALLENGES:
         choices = ", ".join(CHALLENGES)
         raise SettingsError(f"no challenge is named '{challenge}'; choose from: {choices}")
     opened = Run(run)
-    evaluation = assess(opened, store=store, device=device)
+    evaluation = assess(opened, store=store, with_stores=with_stores, device=device)
     write_scores(challenge, evaluation, opened.spec, Path(out), supervision)
     return len(evaluation.entries)
 

@@ -19,7 +19,7 @@ RECORD = "sweep.json"
 
 @dataclass(frozen=True)
 class Outcome:
-    """One run's metrics, with the segments in one order."""
+    """The metrics of one run or of one whole cross-validation, with the segments in one order."""
 
     variant: str
     seed: int
@@ -37,19 +37,28 @@ class Result:
     spread: float  # the standard deviation over seeds
     seeds: int
     paper: float | None
+    low: float | None = None  # the 95% interval over groups of clips, averaged over seeds
+    high: float | None = None
+
+    @property
+    def score_text(self) -> str:
+        return f"{100 * self.mean:z.1f}" + (f" ± {100 * self.spread:.1f}" if self.seeds > 1 else "")
+
+    @property
+    def interval_text(self) -> str:
+        if self.low is None or self.high is None:
+            return ""
+        return f"{100 * self.low:.0f} to {100 * self.high:.0f}"
 
 
 def summarise(outcomes: Sequence[Outcome], backbone: str, dataset: str | None) -> list[Result]:
-    """Each metric's mean and spread over seeds. Folds are averaged first, weighted by clips."""
-    folds: dict[tuple[str, str, str], dict[int, list[tuple[float, int]]]] = defaultdict(dict)
+    """Each metric's mean and spread over seeds."""
+    values, intervals = defaultdict(list), defaultdict(list)
     for outcome in outcomes:
         for metric, value in fractions(outcome.metrics):
-            by_seed = folds[outcome.variant, outcome.order, metric]
-            by_seed.setdefault(outcome.seed, []).append((value, outcome.metrics["clips"]))
-    values = {
-        key: [statistics.fmean(*zip(*by_seed[seed], strict=True)) for seed in sorted(by_seed)]
-        for key, by_seed in folds.items()
-    }
+            values[outcome.variant, outcome.order, metric].append(value)
+        for metric, interval in outcome.metrics.get("intervals", {}).items():
+            intervals[outcome.variant, outcome.order, metric].append(interval)
     results = []
     for (variant, order, metric), found in values.items():
         rows = {metric: found}
@@ -62,18 +71,16 @@ def summarise(outcomes: Sequence[Outcome], backbone: str, dataset: str | None) -
         for name, row in rows.items():
             spread = statistics.stdev(row) if len(row) > 1 else 0.0
             paper = published(dataset or "", backbone, variant, order, name)
-            results.append(
-                Result(
-                    backbone, variant, order, name, statistics.fmean(row), spread, len(row), paper
-                )
-            )
+            bounds = map(statistics.fmean, zip(*intervals[variant, order, name], strict=True))
+            figures = statistics.fmean(row), spread, len(row), paper
+            results.append(Result(backbone, variant, order, name, *figures, *bounds))
     return results
 
 
 def fractions(metrics: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
     """Flatten nested metrics to (dotted name, score) pairs, leaving out the counts."""
     for name, value in metrics.items():
-        if isinstance(value, Mapping):
+        if isinstance(value, Mapping) and name != "baseline":
             yield from fractions(value, f"{prefix}{name}.")
         elif isinstance(value, float):
             yield prefix + name, value
@@ -133,13 +140,34 @@ def load_sweep(folder: Path) -> tuple[list[Result], list[Path]]:
         raise RunError(f"{folder}: not a finished sweep (no readable {RECORD})") from error
 
 
+def first_seeds(runs: Sequence[Path]) -> list[list[Path]]:
+    """For each variant of a sweep, the runs of its first seed: one, or one for each fold."""
+    variants = defaultdict(list)
+    for run in runs:
+        if run.name.partition("-")[0] == "seed0":
+            variants[run.parent].append(run)
+    return list(variants.values())
+
+
 def as_markdown(results: Sequence[Result]) -> str:
     """The results as a Markdown table, in percent."""
-    table = [["backbone", "head", "order of time", "metric", "mean ± spread", "seeds", "paper"]]
+    table = [
+        [
+            "backbone",
+            "head",
+            "order of time",
+            "metric",
+            "mean ± spread",
+            "95% interval",
+            "seeds",
+            "paper",
+        ]
+    ]
     table += [
         [
             *map(plain, (r.backbone, r.variant, r.order, r.metric)),
-            f"{100 * r.mean:z.1f} ± {100 * r.spread:.1f}",
+            r.score_text,
+            r.interval_text,
             str(r.seeds),
             "" if r.paper is None else f"{100 * r.paper:.1f}",
         ]

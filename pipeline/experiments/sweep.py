@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, fields
@@ -11,13 +12,12 @@ from urllib.parse import quote
 
 import torch
 
-from heads.evaluation import evaluate
-from heads.labelled_clips import match_features
+from heads.evaluation import Evaluation, evaluate, pooled
+from heads.labelled_clips import match_features, warn_if_ungrouped
 from heads.recipe import Order
-from heads.tasks import Metrics
 from heads.training import choose_recipe, train
 from pipeline.cluster.compute import ComputeOptions
-from pipeline.experiments.folds import grouped_folds
+from pipeline.experiments.folds import fold_manifests
 from pipeline.experiments.results import Outcome, Result, require_free, save_results, summarise
 from stores.errors import LongactError, SettingsError, require_within
 from stores.files import PathName
@@ -56,6 +56,7 @@ def sweep(
     store: Where,
     out: PathName,
     *,
+    with_stores: Sequence[Where] = (),
     heads: Sequence[str] = ("videograph",),
     settings: Mapping[str, object] | None = None,
     vary: Mapping[str, Sequence[object]] | None = None,
@@ -71,12 +72,14 @@ def sweep(
 ) -> list[Result]:
     """Train and score every combination of heads, settings, seeds and folds.
 
-    Gives the mean and spread of each metric. Runs that the same code has finished are reused.
+    Gives each metric's mean and spread over seeds.
+    Runs that the same code has finished are reused.
 
     Args:
         source: A manifest, or a folder with a sub-folder of videos for each class.
         store: The store that holds the clips' features.
         out: The folder for the runs and their results.
+        with_stores: Further stores of the same clips, whose channels are joined on.
         heads: Each as NAME or NAME:PRESET.
         settings: Settings for every head that has them.
         vary: For each setting to vary, the values to try.
@@ -94,17 +97,17 @@ def sweep(
     require_within("seeds", seeds, 1, MAX_SEEDS)
     require_free(folder)
     variants = list(_variants(heads, settings or {}, vary or {}))
-    manifest, selection = match_features(source, store)
-    features = selection.store
-    manifests = dict(enumerate(grouped_folds(manifest, folds))) if folds else {None: manifest}
+    manifest, features = match_features(source, [store, *with_stores])
+    warn_if_ungrouped(manifest)
+    stores = [part.store.location for part in features.parts]
+    manifests = dict(enumerate(fold_manifests(manifest, folds))) if folds else {None: manifest}
     trials = [
         _Trial(variant, seed, *fold)
         for variant, seed, fold in itertools.product(variants, range(seeds), manifests.items())
     ]
-    run_trial = partial(
-        _run_trial, features.location, folder, split, orders, compute, skip_missing, replace
-    )
+    run_trial = partial(_run_trial, stores, folder, split, orders, compute, skip_missing, replace)
     outcomes = []
+    waiting: dict[tuple[str, int, Order], dict[int | None, Evaluation]] = defaultdict(dict)
     with ExitStack() as stack:
         finished: Iterator[tuple[_Trial, object]] = ((trial, run_trial(trial)) for trial in trials)
         if compute.is_cluster:
@@ -114,10 +117,16 @@ def sweep(
         for trial, by_order in progress_bar(len(trials), "run", progress, iterable=finished):
             if not isinstance(by_order, dict):
                 raise LongactError(f"{folder / trial.folder}: every worker that tried it died")
-            outcomes += [Outcome(trial.variant.name, trial.seed, *o) for o in by_order.items()]
+            for order, evaluation in by_order.items():
+                key = trial.variant.name, trial.seed, order
+                waiting[key][trial.fold] = evaluation
+                if len(waiting[key]) == len(manifests):
+                    by_fold = waiting.pop(key)
+                    whole = pooled([by_fold[fold] for fold in manifests]) if folds else evaluation
+                    outcomes.append(Outcome(*key, whole.metrics))
     names = [variant.name for variant in variants]
-    outcomes.sort(key=lambda outcome: names.index(outcome.variant))
-    results = summarise(outcomes, features.spec.backbone, paper)
+    outcomes.sort(key=lambda outcome: (names.index(outcome.variant), outcome.seed))
+    results = summarise(outcomes, " + ".join(spec.backbone for spec in features.specs), paper)
     save_results(folder, results, [trial.folder for trial in trials])
     return results
 
@@ -144,7 +153,7 @@ def _variants(
 
 
 def _run_trial(
-    store: Location,
+    stores: Sequence[Location],
     out: Path,
     split: str,
     orders: Sequence[Order],
@@ -152,7 +161,7 @@ def _run_trial(
     skip_missing: bool,
     replace: bool,
     trial: _Trial,
-) -> dict[Order, Metrics]:
+) -> dict[Order, Evaluation]:
     device = compute.device
     if compute.is_cluster:
         from pipeline.cluster.pool import task_share
@@ -163,8 +172,9 @@ def _run_trial(
     with _RNG_LOCK:
         train(
             trial.manifest,
-            store,
+            stores[0],
             folder,
+            with_stores=stores[1:],
             head=variant.head,
             preset=variant.preset,
             settings=variant.settings,
@@ -175,7 +185,7 @@ def _run_trial(
             reuse=True,
             progress=False,
         )
-        found = {o: evaluate(folder, split=split, order=o, device=device).metrics for o in orders}
-    if not found[orders[0]]["clips"]:
+        found = {o: evaluate(folder, split=split, order=o, device=device) for o in orders}
+    if not found[orders[0]].metrics["clips"]:
         raise SettingsError(f"the {split} split has no labels to score; pass --split val")
     return found

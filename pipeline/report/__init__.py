@@ -3,7 +3,7 @@
 import base64
 import html
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,12 +13,17 @@ from heads.run import Run
 from heads.states.model import StateHead
 from heads.videograph.nodes import NodeHead
 from pipeline.experiments import results as sweeps
-from pipeline.report import graphs, performance, states
+from pipeline.report import graphs, performance, states, thresholds
 from pipeline.report.figures import Exhibit, paper_style, to_svg
 from pipeline.report.reported_run import ORDERS, ReportedRun
 from stores.errors import StoreChangedError, StoreError
 from stores.files import PathName, as_paths, refuse_foreign_file, replacing
 from stores.location import Where
+
+LINEAR_ONLY = (
+    "The linear path gives all the answers, because the head's network did not clearly improve on "
+    "it for held-out clips. The figures from the learning curves on show that network."
+)
 
 
 @dataclass(frozen=True)
@@ -34,14 +39,16 @@ def write_report(
     out: PathName,
     device: str = "auto",
     store: Where | None = None,
+    with_stores: Sequence[Where] = (),
 ) -> None:
     """Show what runs learned, on one page that works offline.
 
     Args:
-        folders: Runs or sweeps. Of a sweep's seeds and folds, the first is shown in detail.
+        folders: Runs or sweeps. Of a sweep's seeds, the first is shown, with all its folds.
         out: The HTML file to write. Its figures are also saved in a folder beside it.
         device: "auto", "cpu", "cuda" or "cuda:N".
         store: The store of the features, instead of each run's own.
+        with_stores: The stores to join to it, instead of each run's own.
     """
     out = Path(out)
     refuse_foreign_file(out, "a report", rb"<!doctype html>.*<title>longact report</title>")
@@ -49,12 +56,14 @@ def write_report(
     swept: list[sweeps.Result] = []
     reported_runs = []
     for folder in as_paths(folders):
-        runs = [folder]
+        shown = [[folder]]
         if (folder / sweeps.RECORD).exists():
             results, runs = sweeps.load_sweep(folder)
             swept += results
-            runs = list({run.parent: run for run in reversed(runs)}.values())[::-1]
-        reported_runs += [ReportedRun(Run(run), device, store) for run in runs]
+            shown = sweeps.first_seeds(runs)
+        reported_runs += [
+            ReportedRun(list(map(Run, folds)), device, store, with_stores) for folds in shown
+        ]
 
     svgs: dict[Path, bytes] = {}
 
@@ -95,19 +104,23 @@ def _replace_figures(page: Path, folder: Path, svgs: Mapping[Path, bytes]) -> No
 
 
 def _exhibits(reported: ReportedRun) -> Iterator[Exhibit]:
+    head = reported.model.head
+    has_features = _try_scoring(reported)
+    if "natural" in reported.evaluations:
+        yield from performance.confusions(reported)
+        if has_features:
+            yield from performance.worst_mistakes(reported)
+        yield from thresholds.precision_against_recall(reported)
+        yield from performance.by_class(reported)
     yield performance.learning_curves(reported)
-    head = reported.head
+    if not reported.model.uses_network:
+        reported.notes.append(LINEAR_ONLY)
     if isinstance(head, NodeHead):
         yield graphs.node_drift(reported)
-    if _try_scoring(reported):
-        yield from performance.by_class(reported)
-        if isinstance(head, NodeHead):
+        if has_features:
             yield from graphs.from_features(reported, head)
-        if isinstance(head, StateHead):
-            yield from states.from_features(reported, head)
-        yield from performance.worst_mistakes(reported)
-    elif "natural" in reported.evaluations:
-        yield from performance.by_class(reported)
+    if isinstance(head, StateHead) and has_features:
+        yield from states.from_features(reported, head)
     reported.release()
 
 

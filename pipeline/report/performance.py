@@ -63,16 +63,25 @@ def learning_curves(reported: ReportedRun) -> Exhibit:
     )
 
 
-def by_class(reported: ReportedRun) -> Iterator[Exhibit]:
-    task, natural = reported.run.task, reported.evaluation()
+def shown_classes(reported: ReportedRun) -> Iterator[tuple[str, NDArray[np.intp], list[str]]]:
+    """For each output to plot, the indices and names of its most frequent classes."""
+    evaluation = reported.evaluation()
+    task = evaluation.task
     for output in task.outputs_to_plot:
+        counts = task.truth(evaluation.entries, output).sum(axis=0)
+        most = min(MAX_CLASSES, np.count_nonzero(counts))
+        if most:
+            shown = np.sort(np.argsort(-counts, kind="stable")[:most])
+            yield output, shown, [label(task.classes[output][index]) for index in shown]
+
+
+def by_class(reported: ReportedRun) -> Iterator[Exhibit]:
+    natural = reported.evaluation()
+    task = natural.task
+    for output, shown, names in shown_classes(reported):
         truth = task.truth(natural.entries, output)
         counts = truth.sum(axis=0)
         present = np.count_nonzero(counts)
-        shown = np.sort(np.argsort(-counts, kind="stable")[: min(MAX_CLASSES, present)])
-        if not len(shown):
-            continue
-        names = [label(task.classes[output][index]) for index in shown]
         values = [task.class_metric(truth, natural.scores[output], index) for index in shown]
         figure, ((axes,),) = panels(1, 1, 0.7 + 0.24 * len(shown))
         bars = axes.barh(range(len(shown)), values, 0.7, tick_label=names)
@@ -85,13 +94,17 @@ def by_class(reported: ReportedRun) -> Iterator[Exhibit]:
         which = f"the {len(shown)} most frequent classes" if len(shown) < present else "each class"
         caption = f"The {metric} of {which} in the {reported.split} split, and its number of clips."
         yield Exhibit(f"{output}-classes", f"Results by {output}", caption, figure)
-        yield from _confusions(reported, output, shown, names)
+
+
+def confusions(reported: ReportedRun) -> Iterator[Exhibit]:
+    for classes in shown_classes(reported):
+        yield from _confusions(reported, *classes)
 
 
 def _confusions(
     reported: ReportedRun, output: str, shown: NDArray[np.intp], names: list[str]
 ) -> Iterator[Exhibit]:
-    task, matrices = reported.run.task, {}
+    task, matrices = reported.evaluation().task, {}
     for order, found in reported.evaluations.items():
         matrix = task.confusions(task.truth(found.entries, output), found.scores[output])
         if matrix is None:
@@ -125,7 +138,8 @@ def _confusion(
 
 
 def worst_mistakes(reported: ReportedRun) -> Iterator[Exhibit]:
-    evaluation, task = reported.evaluation(), reported.run.task
+    evaluation = reported.evaluation()
+    task = evaluation.task
     output = task.outputs[-1]
     scores, entries = evaluation.scores[output], evaluation.entries
     truth = task.truth(entries, output)

@@ -10,18 +10,19 @@ from torch import Tensor
 
 from extract.decoding.pool import first_pictures
 from extract.decoding.stills import ASSUMED_FPS
-from heads.base import Head
-from heads.evaluation import Evaluation, assess, saved_evaluation
+from heads.evaluation import Evaluation, assess, pooled, saved_evaluation
 from heads.feed import Feed, read_input
+from heads.model import Model
 from heads.recipe import Order
 from heads.run import Run
 from heads.run_data import own_features
+from heads.tasks import Metrics
 from pipeline.experiments.results import fractions
 from stores.errors import VideoError
 from stores.fingerprints import fingerprints
+from stores.joining import JoinedSelection
 from stores.location import Where
 from stores.manifest import Entry
-from stores.selection import Selection
 
 ORDERS: tuple[Order, ...] = ("natural", "random")
 MAIN_SCORES = ("accuracy", "balanced_accuracy", "map", "verb.top1", "noun.top1", "action.top1")
@@ -31,10 +32,15 @@ MOVED = "Some videos have moved or changed; grey squares stand for their frames.
 
 
 class ReportedRun:
-    def __init__(self, run: Run, device: str, store: Where | None) -> None:
-        self.run, self._device, self._store = run, device, store
-        self.has_named_store = store is not None
-        self.name = str(run.folder)
+    """One run, or the folds of a cross-validation, which are scored as a whole."""
+
+    def __init__(
+        self, folds: Sequence[Run], device: str, store: Where | None, with_stores: Sequence[Where]
+    ) -> None:
+        self.folds, self._device, self._stores = folds, device, (store, with_stores)
+        run = self.run = folds[0]
+        self.has_named_store = store is not None or bool(with_stores)
+        self.name = str(run.folder) if len(folds) == 1 else str(run.folder.parent)
         self.notes: list[str] = []
         self.evaluations: dict[Order, Evaluation] = {}
         self._times: dict[Entry, NDArray[np.float64]] = {}
@@ -43,42 +49,50 @@ class ReportedRun:
         self.split = next(split for split in ("test", "val", "train") if split in labelled)
 
     @cached_property
-    def head(self) -> Head:
-        return self.run.load_head().requires_grad_(False)
+    def model(self) -> Model:
+        """Of a cross-validation, the first fold's."""
+        model = self.run.load_model(before_refit=self.split == "val")
+        model.head.requires_grad_(False)
+        return model
 
     @cached_property
-    def selection(self) -> Selection:
+    def selection(self) -> JoinedSelection:
         """The features of the split that is shown."""
-        run = self.run
-        return own_features(run, run.open_store(self._store), run.manifest.split(self.split))[0]
+        entries = [entry for fold in self.folds for entry in fold.manifest.split(self.split)]
+        return own_features(self.run, self.run.open_stores(*self._stores), entries)[0]
 
     def evaluation(self, order: Order = "natural") -> Evaluation:
         """The evaluation of the shown split's labelled clips, computed on first use."""
         if order not in self.evaluations:
-            found = assess(self.run, self.split, order, store=self._store, device=self._device)
-            self._keep_labelled(order, found)
+            options = self.split, order, None, *self._stores, self._device
+            self._keep_labelled(order, [assess(fold, *options) for fold in self.folds])
         return self.evaluations[order]
 
     def load_saved_evaluations(self) -> None:
         """Without the features, take what `longact evaluate` has saved in the run."""
         for order in ORDERS:
-            if found := saved_evaluation(self.run, self.split, order):
-                self._keep_labelled(order, found)
+            saved = [saved_evaluation(fold, self.split, order) for fold in self.folds]
+            if None not in saved:
+                self._keep_labelled(order, list(filter(None, saved)))
 
-    def _keep_labelled(self, order: Order, found: Evaluation) -> None:
+    def _keep_labelled(self, order: Order, by_fold: Sequence[Evaluation]) -> None:
+        found = pooled(by_fold) if len(by_fold) > 1 else by_fold[0]
         rows = [r for r, e in enumerate(found.entries) if self.run.manifest.is_labelled(e)]
         scores = {output: values[rows] for output, values in found.scores.items()}
         entries = [found.entries[row] for row in rows]
         self.evaluations[order] = replace(found, entries=entries, scores=scores)
 
+    @property
+    def metrics(self) -> Metrics:
+        return self.evaluations["natural"].metrics if "natural" in self.evaluations else {}
+
     def main_scores(self) -> list[tuple[str, float]]:
-        metrics = self.evaluations["natural"].metrics if "natural" in self.evaluations else {}
-        return [(name, value) for name, value in fractions(metrics) if name in MAIN_SCORES]
+        return [(name, value) for name, value in fractions(self.metrics) if name in MAIN_SCORES]
 
     def features(self, entries: Sequence[Entry]) -> Iterator[Tensor]:
         """Each entry's features as the head takes them, in a batch of one."""
         ids = [entry.clip.id for entry in entries]
-        feed = Feed(self.selection, self.run.input_length, self.head.reduce, memory_gb=0)
+        feed = Feed(self.selection, self.run.input_length, self.model.head.reduce, memory_gb=0)
         return (clip.features[None].float() for clip in feed.stream(ids, 4))
 
     def times(self, entry: Entry) -> NDArray[np.float64]:
@@ -102,11 +116,11 @@ class ReportedRun:
             )
             for clip, time in zip(clips, times, strict=True)
         ]
-        matches = self.selection.store.ledger.matches(clips, fingerprints(clips))
+        matches = self.selection.main.store.ledger.matches(clips, fingerprints(clips))
         unchanged = [
             moment
             for moment, clip in zip(moments, clips, strict=True)
-            if self.selection.stored[clip.id].fingerprint
+            if self.selection.main.stored[clip.id].fingerprint
             in [m.fingerprint for m in matches.get(clip, [])]
         ]
         decoded = first_pictures(list(dict.fromkeys(unchanged)), spec)
@@ -122,4 +136,4 @@ class ReportedRun:
 
     def release(self) -> None:
         """Free the head, so that a report on many runs holds only one in memory."""
-        del self.head
+        del self.model

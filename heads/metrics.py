@@ -1,0 +1,74 @@
+"""A task's metrics, with what it takes to judge them: intervals, a baseline and cautions."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from heads.intervals import bootstrap, wilson
+from heads.splits import group_numbers
+from heads.tasks import Metrics, Scores, Task
+from stores.manifest import Entry
+
+FEW_GROUPS = 5
+
+
+def measure(task: Task, entries: Sequence[Entry], scores: Scores) -> Metrics:
+    """All that is said of some labelled clips' scores."""
+    groups = group_numbers(entries)
+    found = _headlines(task, entries, scores)
+    intervals = {}
+    for name, resampled in bootstrap(task.headline_statistic(entries, scores), groups).items():
+        # Resampling a few clips that are all right gives 1 every time, which Wilson's does not.
+        bounds = [*resampled, *wilson(found[name], len(entries)), found[name]]
+        intervals[name] = [min(bounds), max(bounds)]
+    metrics = task.measure(entries, scores) | {
+        "groups": int(groups.max()) + 1,
+        "intervals": intervals,
+        "baseline": _headlines(task, entries, task.frequencies(entries)),
+        "classes": [
+            row for o in task.outputs_to_plot for row in _by_class(task, entries, scores, o)
+        ],
+    }
+    return metrics | {"cautions": list(_cautions(metrics))}
+
+
+def _headlines(task: Task, entries: Sequence[Entry], scores: Scores) -> dict[str, float]:
+    each_once = np.ones((1, len(entries)), np.float32)
+    found = task.headline_statistic(entries, scores)(each_once)
+    return {name: round(float(values[0]), 6) for name, values in found.items()}
+
+
+def _by_class(task: Task, entries: Sequence[Entry], scores: Scores, output: str) -> list[Metrics]:
+    """The precision and recall of each class that is present or predicted."""
+    truth, decided = task.truth(entries, output), task.decisions(scores[output])
+    counts = np.sum([truth, decided, truth & decided], axis=1).T.tolist()
+    return [
+        {
+            "output": output,
+            "name": name,
+            "clips": clips,
+            "predicted": predicted,
+            "precision": right / predicted if predicted else None,
+            "recall": right / clips if clips else None,
+        }
+        for name, (clips, predicted, right) in zip(task.classes[output], counts, strict=True)
+        if clips or predicted
+    ]
+
+
+def _cautions(metrics: Metrics) -> Iterator[str]:
+    if all(metrics["intervals"][name][0] <= b for name, b in metrics["baseline"].items()):
+        yield (
+            "This result is no better than chance: always guessing the commonest class scores "
+            "within its interval, or above it."
+        )
+    for output in dict.fromkeys(row["output"] for row in metrics["classes"]):
+        rows = [row for row in metrics["classes"] if row["output"] == output]
+        predicted = [row for row in rows if row["predicted"]]
+        if len(rows) > 1 and len(predicted) == 1:
+            yield f"Only one {output} is ever predicted: '{predicted[0]['name']}'."
+    if metrics["groups"] < FEW_GROUPS:
+        yield (
+            f"Too few independent clips or groups were scored ({metrics['groups']}) to say how "
+            "others will fare. `longact sweep --folds 5` scores them all."
+        )

@@ -1,0 +1,83 @@
+"""All that turns a clip's features into scores: a head, and what is fitted around it."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from heads.base import Head, Tensors
+from heads.calibration import LINEAR, NETWORK, Calibration
+from heads.familiarity import Familiarity
+from heads.feed import ClipInput
+from heads.linear import LinearPath
+from heads.recipe import Order
+from heads.scoring import score
+from heads.tasks import Scores
+
+PARTS: dict[str, Any] = {
+    "linear": LinearPath,
+    "calibration": Calibration,
+    "familiarity": Familiarity,
+}
+
+
+class Scored(NamedTuple):
+    scores: Scores
+    unfamiliar: NDArray[np.bool_]
+    """For each clip, whether it is unlike anything in training."""
+
+
+@dataclass(frozen=True)
+class Model:
+    """Runs from before version 0.4 have only the head."""
+
+    head: Head
+    linear: LinearPath | None = None
+    calibration: Calibration | None = None
+    familiarity: Familiarity | None = None
+
+    @classmethod
+    def with_parts(cls, head: Head, tensors: Mapping[str, Tensor]) -> Self:
+        """The reverse of `part_tensors`."""
+        fields: dict[str, Tensors] = {}
+        for key, tensor in tensors.items():
+            part, field = key.split(".")
+            fields.setdefault(part, {})[field] = tensor
+        return cls(head, **{part: PARTS[part](**given) for part, given in fields.items()})
+
+    def part_tensors(self) -> Tensors:
+        parts = {name: part for name in PARTS if (part := getattr(self, name))}
+        return {f"{n}.{field}": t for n, part in parts.items() for field, t in vars(part).items()}
+
+    @property
+    def uses_network(self) -> bool:
+        """False if the linear path gives all the answers."""
+        return self.calibration is None or self.calibration.weight_of(NETWORK) > 0
+
+    def score(
+        self, clip_ids: Sequence[str], inputs: Iterable[ClipInput], order: Order = "natural"
+    ) -> Scored:
+        """Each output's probabilities, as clips x classes. `inputs` follow `clip_ids`."""
+        task, seen, logits = self.head.task, [], {}
+
+        def noting_means() -> Iterator[ClipInput]:
+            for clip in inputs:
+                seen.append(clip.mean)
+                yield clip
+
+        if self.uses_network:
+            scores = score(self.head, clip_ids, noting_means(), order)
+            logits[NETWORK] = task.logits(scores)
+        means = torch.stack(seen or [clip.mean for clip in inputs])
+        if self.linear:
+            logits[LINEAR] = self.linear.logits(task, means)
+        if self.calibration:
+            calibrated = task.scores(self.calibration.apply(task, logits))
+            scores = {output: values.numpy() for output, values in calibrated.items()}
+        if self.familiarity:
+            return Scored(scores, self.familiarity.is_unfamiliar(means))
+        return Scored(scores, np.zeros(len(means), bool))
