@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
+import torch
 from torch import Tensor, nn
 
 from heads.recipe import Recipe
@@ -10,6 +11,10 @@ from heads.tasks import Batch, Task
 from stores.manifest import Entry
 
 Tensors = dict[str, Tensor]
+
+
+def concatenated(parts: Sequence[Tensors]) -> Tensors:
+    return {output: torch.cat([part[output] for part in parts]) for output in parts[0]}
 
 
 class Head(nn.Module):

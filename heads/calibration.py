@@ -85,6 +85,13 @@ class HeldOut:
         new, old = (self._losses(self.calibrate(each), each) for each in (logits, to))
         return is_clear_gain((old - new).numpy(), self._groups, confidence)
 
+    def improves(
+        self, logits: PathLogits, on: PathLogits, confidence: float = UPPER_QUANTILE
+    ) -> bool:
+        """Whether `logits` give better answers, and not only surer ones, by more than chance."""
+        is_ahead = self.main_metric(logits) > self.main_metric(on)
+        return is_ahead and self.clearly_prefers(logits, on, confidence)
+
     def beats_guessing(self, logits: PathLogits) -> bool:
         """Whether `logits` clearly say more than how frequent each class is."""
         frequencies = self._task.frequencies(self._entries)

@@ -28,8 +28,15 @@ class FeatureSource(Protocol):
 class ClipInput(NamedTuple):
     features: Tensor
     times: Tensor
-    mean: Tensor
-    """The stored features averaged over time and space."""
+    pooled: Tensor
+    """The stored features averaged over space, as segments x channels."""
+
+
+def profile_of(pooled: Tensor, terms: int) -> Tensor:
+    """The first terms of a cosine transform over time: the mean, the trend, and finer changes."""
+    moments = (torch.arange(len(pooled)) + 0.5) / len(pooled)
+    cosines = torch.cos(torch.pi * torch.arange(terms)[:, None] * moments)
+    return cosines @ pooled.float() / len(pooled)
 
 
 def read_input(
@@ -42,8 +49,7 @@ def read_input(
         chosen = valid[torch.linspace(0, len(valid) - 1, length).round().long().numpy()]
         features, times = features[chosen], times[chosen]
     stored = torch.from_numpy(features)
-    mean = stored.flatten(end_dim=2).mean(dim=0, dtype=torch.float32)
-    return ClipInput(reduce(stored), torch.from_numpy(times), mean)
+    return ClipInput(reduce(stored), torch.from_numpy(times), stored.mean(dim=(1, 2)))
 
 
 class Feed:
@@ -55,11 +61,13 @@ class Feed:
         length: int,
         reduce: Callable[[Tensor], Tensor],
         memory_gb: float = MEMORY_GB,
+        profile_terms: int = 1,
     ) -> None:
         self._source, self._length, self._reduce = source, length, reduce
         self._free_bytes = memory_gb * 1e9
         self._cached: dict[str, ClipInput] = {}
-        self._means: dict[str, Tensor] = {}
+        self._profile_terms = profile_terms
+        self._profiles: dict[str, Tensor] = {}
         self._lock = threading.Lock()
 
     def stream(self, clip_ids: Iterable[str], ahead: int) -> Iterator[ClipInput]:
@@ -74,19 +82,20 @@ class Feed:
             while pending:
                 yield _ready(pending.popleft())
 
-    def means(self, clip_ids: Sequence[str]) -> Tensor:
-        """Each clip's mean feature, as clips x channels. A clip is read for this at most once."""
-        unread = [clip_id for clip_id in clip_ids if clip_id not in self._means]
+    def profiles(self, clip_ids: Sequence[str]) -> Tensor:
+        """The profiles, as clips x terms x channels. A clip is read for this at most once."""
+        unread = [clip_id for clip_id in clip_ids if clip_id not in self._profiles]
         deque(self.stream(unread, joblib.cpu_count()), maxlen=0)
-        return torch.stack([self._means[clip_id] for clip_id in clip_ids])
+        return torch.stack([self._profiles[clip_id] for clip_id in clip_ids])
 
     def _read(self, clip_id: str) -> ClipInput:
         clip = read_input(self._source, clip_id, self._length, self._reduce)
+        self._profiles[clip_id] = profile_of(clip.pooled, self._profile_terms)
+        size = clip.features.nbytes + clip.pooled.nbytes
         # Nothing is evicted: with every clip read once an epoch, no other policy hits more often.
         with self._lock:
-            self._means[clip_id] = clip.mean
-            if clip.features.nbytes <= self._free_bytes:
-                self._free_bytes -= clip.features.nbytes
+            if size <= self._free_bytes:
+                self._free_bytes -= size
                 self._cached[clip_id] = clip
         return clip
 

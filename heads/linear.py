@@ -1,6 +1,6 @@
-"""The linear path: logistic regression on each clip's features, averaged over time and space."""
+"""The linear path: logistic regression on a few numbers for each channel of a clip."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -15,31 +15,61 @@ MAX_ITERATIONS = 200
 
 @dataclass(frozen=True)
 class LinearPath:
-    weight: Tensor  # channels x the classes of all the outputs
+    """Its inputs are clips' profiles, as clips x terms x channels."""
+
+    weight: Tensor  # terms x channels x the classes of all the outputs
     bias: Tensor
 
     @classmethod
     def fit(
-        cls, task: Task, means: Tensor, targets: Tensors, class_weights: Tensors, penalty: float
+        cls,
+        task: Task,
+        profiles: Tensor,
+        targets: Tensors,
+        class_weights: Tensors,
+        penalty: float,
+        whitening: Tensor | None = None,
     ) -> Self:
-        """Fit to standardised features. `penalty` is 1 / C, in scikit-learn's terms."""
-        centre, scale = standardisation(means)
-        standardised = (means - centre) * scale
+        """Fit to the standardised means or, given `whitening`, to all the terms after it.
+
+        `penalty` is 1 / C, in scikit-learn's terms.
+        """
+        if whitening is None:
+            profiles = profiles[:, :1]
+            whitening = standardisation(profiles[:, 0])[1].diag()
+        centre = profiles.mean(dim=0)
+        inputs = (profiles - centre) @ whitening
         width = sum(map(len, task.classes.values()))
-        path = cls(means.new_zeros(means.shape[1], width), means.new_zeros(width))
+        path = cls(inputs.new_zeros(*centre.shape, width), inputs.new_zeros(width))
 
         def objective() -> Tensor:
-            losses = task.clip_losses(path.logits(task, standardised), targets, class_weights)
-            return (losses.sum() + penalty / 2 * path.weight.square().sum()) / len(means)
+            losses = task.clip_losses(path.logits(task, inputs), targets, class_weights)
+            return (losses.sum() + penalty / 2 * path.weight.square().sum()) / len(inputs)
 
         minimise(objective, [path.weight, path.bias])
-        weight = path.weight * scale[:, None]
-        return cls(weight, path.bias - centre @ weight)
+        weight = whitening @ path.weight
+        return cls(weight, path.bias - torch.tensordot(centre, weight))
 
-    def logits(self, task: Task, means: Tensor) -> Tensors:
+    def logits(self, task: Task, profiles: Tensor) -> Tensors:
+        logits = torch.tensordot(profiles[:, : len(self.weight)], self.weight) + self.bias
         widths = [len(names) for names in task.classes.values()]
-        logits = torch.addmm(self.bias, means, self.weight).split(widths, dim=1)
-        return dict(zip(task.classes, logits, strict=True))
+        return dict(zip(task.classes, logits.split(widths, dim=1), strict=True))
+
+
+def slow_whitening(sequences: Iterable[Tensor], profiles: Tensor) -> Tensor:
+    """A channels x channels matrix that damps what changes from one segment to the next.
+
+    Such flicker says little about an activity, and a model that leans on it fails on new footage.
+    `sequences` are some clips' segments x channels. The matrix gives `profiles` as much variance
+    as standardised means have, so that one penalty suits both.
+    """
+    scale = standardisation(profiles[:, 0])[1]
+    changes = torch.cat([sequence.float().diff(dim=0) for sequence in sequences]) * scale
+    variances, directions = torch.linalg.eigh(changes.T @ changes)
+    # Adding the mean variance keeps the directions that hardly change from being blown up.
+    whitening = scale[:, None] * directions * (variances / (variances.mean() + 1e-20) + 1).rsqrt()
+    spread = (profiles @ whitening).var(dim=0).sum() / len(scale)
+    return whitening * (spread + 1e-20).rsqrt()
 
 
 def standardisation(vectors: Tensor) -> tuple[Tensor, Tensor]:

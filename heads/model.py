@@ -1,5 +1,6 @@
 """All that turns a clip's features into scores: a head, and what is fitted around it."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -11,8 +12,9 @@ from torch import Tensor
 
 from heads.base import Head, Tensors
 from heads.calibration import LINEAR, NETWORK, Calibration
+from heads.draws import evaluation_draws
 from heads.familiarity import Familiarity
-from heads.feed import ClipInput
+from heads.feed import ClipInput, profile_of
 from heads.linear import LinearPath
 from heads.recipe import Order
 from heads.scoring import score
@@ -63,21 +65,25 @@ class Model:
     ) -> Scored:
         """Each output's probabilities, as clips x classes. `inputs` follow `clip_ids`."""
         task, seen, logits = self.head.task, [], {}
+        terms = len(self.linear.weight) if self.linear else 1
 
-        def noting_means() -> Iterator[ClipInput]:
-            for clip in inputs:
-                seen.append(clip.mean)
+        def noting_profiles() -> Iterator[ClipInput]:
+            for clip_id, clip in zip(clip_ids, inputs, strict=True):
+                (ordered,) = evaluation_draws(len(clip.pooled), len(clip.pooled), 1, order, clip_id)
+                seen.append(profile_of(clip.pooled[ordered], terms))
                 yield clip
 
         if self.uses_network:
-            scores = score(self.head, clip_ids, noting_means(), order)
+            scores = score(self.head, clip_ids, noting_profiles(), order)
             logits[NETWORK] = task.logits(scores)
-        means = torch.stack(seen or [clip.mean for clip in inputs])
+        else:
+            deque(noting_profiles(), maxlen=0)
+        profiles = torch.stack(seen)
         if self.linear:
-            logits[LINEAR] = self.linear.logits(task, means)
+            logits[LINEAR] = self.linear.logits(task, profiles)
         if self.calibration:
             calibrated = task.scores(self.calibration.apply(task, logits))
             scores = {output: values.numpy() for output, values in calibrated.items()}
         if self.familiarity:
-            return Scored(scores, self.familiarity.is_unfamiliar(means))
-        return Scored(scores, np.zeros(len(means), bool))
+            return Scored(scores, self.familiarity.is_unfamiliar(profiles[:, 0]))
+        return Scored(scores, np.zeros(len(profiles), bool))

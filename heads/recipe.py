@@ -60,6 +60,7 @@ class Recipe:
     class_weights: str = "none"  # "balanced", or "name:weight|name:weight"
     split_seed: int = number(0, 0)
     linear: bool = False  # add a linear path, and use the head only where it improves on that
+    linear_terms: int = number(1, 1, 64)  # cosine terms over time; 1 is blind to order
     refit: bool = False  # in the end, learn from the validation clips too
 
     @classmethod

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from heads.base import Head, Tensors
+from heads.base import Head, Tensors, concatenated
 from heads.draws import evaluation_draws
 from heads.feed import ClipInput
 from heads.recipe import Order
@@ -42,4 +42,4 @@ def score(
             for draw in torch.from_numpy(indices.reshape(draws.shape)).to(device)
         ]
         batches.append({o: torch.stack([d[o] for d in drawn]).mean(0).cpu() for o in drawn[0]})
-    return {output: torch.cat([b[output] for b in batches]).numpy() for output in batches[0]}
+    return {output: values.numpy() for output, values in concatenated(batches).items()}

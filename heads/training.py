@@ -92,7 +92,7 @@ def train(
 
     def feed_for(new_head: Head) -> Feed:
         new_head.reduce(torch.zeros(shape))
-        return Feed(features, shape[0], new_head.reduce, memory_gb)
+        return Feed(features, shape[0], new_head.reduce, memory_gb, recipe.linear_terms)
 
     # This can reject the settings, so it comes before an earlier run is deleted.
     fold = Fold(usable.split("train"), usable.split("val"))

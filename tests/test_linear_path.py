@@ -58,7 +58,7 @@ def test_the_linear_path_is_scikit_learns_logistic_regression(multi_label):
     if multi_label:
         reference = OneVsRestClassifier(reference)
         task, targets = MultiLabel(*THREE), np.float32(noisy > 1.5)
-    means_tensor = torch.tensor(means).float()
+    means_tensor = torch.tensor(means).float()[:, None]
     path = LinearPath.fit(task, means_tensor, {"label": torch.tensor(targets)}, {}, penalty=10)
     wanted = make_pipeline(StandardScaler(), reference).fit(means, targets).predict_proba(means)
     found = task.scores(path.logits(task, means_tensor))["label"]

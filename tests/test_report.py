@@ -102,7 +102,7 @@ def test_a_cross_validation_is_reported_whole(tmp_path, longact):
     longact(*sweep, "--folds=4", "--seeds=1", "--set=epochs=1")
     longact("report", tmp_path / "sweep", "--out", out := tmp_path / "report.html")
     tables = tmp_path.glob("sweep/pooling/*/evaluations/test/predictions.csv")
-    rows = [row for table in tables for row in read_table(table, []).rows]
+    rows = [row for table in tables for row in read_table(table, ["label"]).rows]
     wrong = sum(row["label"] != row["predicted_label"] for row in rows)
     page = out.read_text()
     assert "16 test clips in 4 folds" in page and f"{wrong} mistakes in 16 clips" in page

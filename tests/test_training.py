@@ -95,9 +95,8 @@ def test_only_what_fits_stays_in_memory(routines, monkeypatch):
     store = FeatureStore(routines[1])
     reads, features = [], store.features
     monkeypatch.setattr(store, "features", lambda id_: reads.append(id_) or features(id_))
-    feed = Feed(
-        store, store.row_shape[0], lambda x: x, memory_gb=10.5 * features(store.ids[0]).nbytes / 1e9
-    )
+    clip_bytes = 1.25 * features(store.ids[0]).nbytes  # with its mean over the 2x2 map
+    feed = Feed(store, store.row_shape[0], lambda x: x, memory_gb=10.5 * clip_bytes / 1e9)
     for _ in range(2):
         for id_, clip in zip(store.ids, feed.stream(store.ids, 4), strict=True):
             np.testing.assert_array_equal(clip.features, features(id_))

@@ -141,7 +141,7 @@ def predict(tuning, run, video, weights):
     model = Run(run).load_model(DEVICE)
     (features,) = tuning.each(i3d_of(tuning, weights), [video])
     features = torch.from_numpy(features).float()
-    clip = ClipInput(model.head.reduce(features), None, features.mean(dim=(0, 1, 2)))
+    clip = ClipInput(model.head.reduce(features), None, features.mean(dim=(1, 2)))
     print(model.head.task.decide("label", model.score([video.name], [clip]).scores["label"][0]))
 
 

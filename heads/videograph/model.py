@@ -32,7 +32,7 @@ class VideoGraph(NodeHead):
     Settings = VideoGraphSettings
     summary = "node attention and graph embedding, as in the VideoGraph paper, and a linear path"
     presets = {
-        "default": {**WITH_LINEAR_PATH, "max_channels": 128},
+        "default": {**WITH_LINEAR_PATH, "linear_terms": 4, "max_channels": 128},
         "paper": {
             "optimizer": "sgd",
             "learning_rate": 0.1,
