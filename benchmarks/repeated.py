@@ -15,7 +15,7 @@ CLASSES = 10
 def repeated_clip(count):
     """The manifest of a folder of the same name, which also has a store beside it."""
     video, one = long_videos(1, 0.5) / "000.mp4", WORK / "one.zarr"
-    longact("extract", video.parent, one, "--weights", I3D_WEIGHTS)
+    longact("extract", video.parent, one, "--weights", I3D_WEIGHTS, "--segments=64")
     shutil.rmtree(WORK / f"repeated-{count}", ignore_errors=True)
     folder = WORK / f"repeated-{count}/videos"
     # The features are the real clip's. A small video of its length stands in for each copy of it.

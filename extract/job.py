@@ -7,7 +7,6 @@ import os
 import shutil
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from dataclasses import replace as with_fields
 from functools import partial
 from pathlib import Path
 from typing import NoReturn
@@ -20,6 +19,7 @@ from extract.decoding.process import STALL_SECONDS
 from extract.embedding import Embedder
 from extract.lengths import count_rows
 from extract.settings import FeatureSettings
+from extract.short_clips import suit_clips, warn_if_longer
 from extract.trial import require_a_row
 from extract.work import Dispatcher, Outcome, Work, provenance
 from stores.clips import Clip
@@ -60,6 +60,7 @@ def extract(
     store: Where,
     settings: FeatureSettings | None = None,
     *,
+    whole: bool = False,
     device: str = "auto",
     batch_size: int | None = None,
     cores: int | None = None,
@@ -76,12 +77,14 @@ def extract(
         store: The store to create or add to: a folder, or an fsspec URL.
         settings: What features to make. An existing store supplies those that are not given, and
             refuses different ones.
+        whole: Extract each of a manifest's videos once and whole, instead of its spans.
         device: "auto", "cpu", "cuda" or "cuda:N".
         batch_size: Bursts in a batch. By default it suits the device.
         cores: CPU cores to use. By default all.
         stall_seconds: A video fails if its decoder makes no progress for this long.
         cluster: Workers from `start_cluster` that do the work, instead of this process.
-        replace: Ignore the store's settings, and empty the store if they differ.
+        replace: Ignore the store's settings, and empty the store if they differ. Sampling that
+            was left to longact is kept while it suits the clips.
         redo: Clips to extract again, by their ids or the paths of their videos or folders.
         progress: Show a progress bar.
     """
@@ -91,16 +94,19 @@ def extract(
     if cores and cores > joblib.cpu_count():
         cores = joblib.cpu_count()
         log.warning("Using %d cores, which is all that there are", cores)
-    clips, settings = read_clips(source), settings or FeatureSettings()
+    given = settings or FeatureSettings()
+    clips = read_clips(source, whole or bool(given.timeline))
     names = [redo] if isinstance(redo, str | os.PathLike) else redo
     to_redo = _named_clips(clips, [os.fspath(name) for name in names], source)
-    if not replace:
-        settings = settings.completed_by(stored_spec(store))
+    stored = stored_spec(store)
+    settings = given if replace else given.completed_by(stored)
     backbone, spec = settings.load()
+    if not settings.says_how_to_sample:
+        spec = suit_clips(spec, backbone, clips, stored)
     embedder = Embedder(backbone, spec, "cpu" if cluster else device, batch_size)
     work = Work(
         # Workers have another working folder, and may have no way to download.
-        settings=with_fields(settings, weights=backbone.weights.absolute()),
+        settings=FeatureSettings.like(spec, backbone.weights.absolute()),
         spec=spec,
         store=Location(store),
         device=device,
@@ -117,6 +123,8 @@ def extract(
             failures = dict(plan.unreadable)
             if plan.todo:
                 waiting = [slot.clip for slot in plan.todo]
+                if stored and not replace and not given.says_how_to_sample:
+                    warn_if_longer(spec, backbone, waiting)
                 for made_with in (
                     cluster.check_workers(work, waiting) if cluster else [provenance(embedder)]
                 ):

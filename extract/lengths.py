@@ -7,12 +7,12 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from extract.decoding.frames import frame_times, frame_times_if_in_doubt
+from extract.decoding.frames import frame_times, frame_times_if_in_doubt, rough_lengths
 from extract.decoding.pool import for_each_video
 from extract.decoding.process import DecoderProcess
 from extract.decoding.sampling import sample_bursts
 from extract.decoding.timeline import Timeline
-from stores.clips import Clip
+from stores.clips import Clip, Footage
 from stores.errors import VideoError
 from stores.spec import FeatureSpec
 
@@ -44,6 +44,13 @@ def from_frame_times(
 
     found.update(for_each_video(clips, read, failed_before))
     return {clip: found[clip] for clip in clips if clip in found}
+
+
+def rough_footage(clips: Sequence[Clip]) -> list[Footage]:
+    """The approximate lengths of those clips that can be read, in any order."""
+    found: list[Footage] = []
+    for_each_video(clips, lambda decoder, video: found.extend(decoder.stream(rough_lengths, video)))
+    return [footage for footage in found if footage.frames > 0]
 
 
 def count_rows(

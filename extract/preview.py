@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw, PngImagePlugin
 
 from extract.decoding.pool import first_pictures
 from extract.settings import FeatureSettings
+from extract.short_clips import suit_clips
 from stores.clips import Clip
 from stores.errors import SettingsError, StoreError, VideoError
 from stores.files import PathName, refuse_foreign_file, replacing
@@ -48,10 +49,11 @@ def preview(
     if out.suffix.lower() != ".png":
         raise SettingsError(f"{out}: a contact sheet is a PNG; name a .png file")
     refuse_foreign_file(out, "a contact sheet", rb"\x89PNG.*Software\0longact")
-    clip = next((c for c in clips_at(Path(source)) if clip_id in (None, c.id)), None)
+    clips = clips_at(Path(source))
+    clip = next((c for c in clips if clip_id in (None, c.id)), None)
     if clip is None:
         raise SettingsError(f"{source} has no clip with the id '{clip_id}'")
-    spec = _spec(settings or FeatureSettings(), store)
+    spec = _spec(settings or FeatureSettings(), store, clips)
     if isinstance(error := video_files(clip.video), VideoError):
         raise VideoError(clip.failure_message(error))
     count = min(spec.segments, MAX_TILES, MAX_SHEET_PIXELS // spec.size**2)
@@ -65,13 +67,15 @@ def preview(
     return clip
 
 
-def _spec(settings: FeatureSettings, store: Where | None) -> FeatureSpec:
+def _spec(settings: FeatureSettings, store: Where | None, clips: list[Clip]) -> FeatureSpec:
     stored = None if store is None else FeatureStore(store).spec
     if stored and stored.is_imported:
         raise StoreError(f"{store}: holds imported features, whose pictures are unknown")
     if stored and settings == FeatureSettings():  # this avoids loading the weights
         return stored
-    return settings.completed_by(stored).load()[1]
+    settings = settings.completed_by(stored)
+    backbone, spec = settings.load()
+    return spec if settings.says_how_to_sample else suit_clips(spec, backbone, clips)
 
 
 def _sheet(tiles: dict[float, NDArray[np.uint8]], size: int) -> Image.Image:

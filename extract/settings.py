@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Self, get_args
 
 from extract.backbones import Backbone, BackboneRequest, load_backbone
+from extract.backbones.base import spread_seconds
 from extract.threads import one_torch_thread
 from extract.weights.cache import find_by_hash, link_by_hash
 from stores.errors import SettingsError, require_within
@@ -19,9 +20,14 @@ LIMITS = {
     "size": (32, 2048),
     "grid": (1, 256),
     "burst": (1, 256),
+    "burst_seconds": (0.01, 600),
     "stride": (1, 100_000),
     "fps": (0.001, 1000),
 }
+SAMPLING = ("segments", "burst", "burst_seconds", "stride", "fps", "timeline")
+# A timeline has this many segments a second, and a burst's frames last about a second.
+TIMELINE_RATE = 3
+TIMELINE_ROW_SEGMENTS = 64
 
 
 def parse_region(given: str | Sequence[float] | None) -> Region | None:
@@ -39,7 +45,8 @@ class FeatureSettings:
         backbone: A name from `longact list`. By default "i3d".
         weights: A file of the backbone's weights, instead of a download.
         layer: For VGG, an earlier layer such as "relu5_2".
-        segments: How many evenly spread bursts to take from each clip.
+        segments: How many evenly spread bursts to take from each clip. If nothing about sampling
+            is given, `extract` chooses what suits the clips' lengths.
         size: The side of the square that the backbone sees, in pixels.
         squash: Squash the whole picture into that square, instead of cropping its centre.
         crop_mode: timm's "center", "squash" or "border", instead of the model's own.
@@ -48,8 +55,11 @@ class FeatureSettings:
         grid: Pool each feature map to this many cells a side.
         pooling: "max" or "mean", for `grid`.
         burst: Frames in a burst.
+        burst_seconds: Spread a burst's frames over this long, or over all of a shorter clip.
         stride: Take a burst every this many frames, so that longer clips have more segments.
         fps: Resample the video to this frame rate first.
+        timeline: Give `stride`, `fps`, `burst`, `grid` and `pooling` defaults that suit a timeline.
+            `extract` then takes whole videos.
         fast: Move bursts to nearby keyframes, and compute in lower precision.
     """
 
@@ -64,8 +74,10 @@ class FeatureSettings:
     grid: int | None = None
     pooling: Pooling | None = None
     burst: int | None = None
+    burst_seconds: float | None = None
     stride: int | None = None
     fps: float | None = None
+    timeline: bool | None = None
     fast: bool | None = None
 
     def __post_init__(self) -> None:
@@ -77,6 +89,10 @@ class FeatureSettings:
                 raise SettingsError(f"{name} cannot be '{value}'; choose from: {choices}")
         # As a tuple, the settings can be hashed.
         object.__setattr__(self, "region", parse_region(self.region))
+
+    @property
+    def says_how_to_sample(self) -> bool:
+        return any(getattr(self, name) for name in SAMPLING)
 
     @classmethod
     def like(cls, spec: FeatureSpec, weights: Path | None = None) -> Self:
@@ -93,6 +109,7 @@ class FeatureSettings:
             grid=spec.grid,
             pooling=spec.pooling,
             burst=spec.burst_frames,
+            burst_seconds=spec.burst_seconds,
             stride=spec.stride,
             fps=spec.fps,
             fast=spec.fast,
@@ -111,18 +128,41 @@ class FeatureSettings:
         weights = None if self.weights is None else Path(self.weights)
         name = self.backbone or DEFAULT_BACKBONE
         backbone = load_backbone(BackboneRequest(name, weights, self.layer, self.size))
-        if backbone.burst_frames == 1 and self.burst not in (None, 1):
-            raise SettingsError(f"{name} sees single frames, not bursts of {self.burst}")
+        if backbone.burst_frames == 1 and (self.burst not in (None, 1) or self.burst_seconds):
+            raise SettingsError(f"{name} sees single frames, not bursts")
         sha256 = sha256_of(backbone.weights)
         if weights is not None:
             link_by_hash(backbone.weights, sha256)
+        settings = self._for_timeline(backbone) if self.timeline else self
+        return backbone, settings._spec(name, backbone, sha256)
+
+    def _for_timeline(self, backbone: Backbone) -> Self:
+        """Resampling first makes the stride and the burst last as long in every video."""
+        usual = backbone.short_burst_frames or backbone.burst_frames
+        burst = self.burst or backbone.timeline_burst_frames or usual
+        fps = self.fps or backbone.fps or TIMELINE_RATE * max(1, round(burst / TIMELINE_RATE))
+        return replace(
+            self,
+            burst=burst,
+            fps=float(fps),
+            stride=self.stride or max(1, round(fps / TIMELINE_RATE)),
+            segments=self.segments or TIMELINE_ROW_SEGMENTS,
+            grid=self.grid or 1,
+            pooling=self.pooling or "mean",
+        )
+
+    def _spec(self, name: str, backbone: Backbone, sha256: str) -> FeatureSpec:
         short_side = max(backbone.size, int(backbone.size / backbone.crop_share))
-        return backbone, FeatureSpec(
+        burst = self.burst or backbone.burst_frames
+        # With `fps`, the user has said how far apart a burst's frames are.
+        spreads = backbone.spreads_frames and not self.fps
+        return FeatureSpec(
             backbone=name,
             layer=backbone.layer,
             weights_sha256=sha256,
             segments=self.segments or backbone.segments,
-            burst_frames=self.burst or backbone.burst_frames,
+            burst_frames=burst,
+            burst_seconds=self.burst_seconds or (spread_seconds(burst) if spreads else None),
             short_side=None if self.squash else short_side,
             size=backbone.size,
             interpolation=backbone.interpolation,

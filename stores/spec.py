@@ -35,6 +35,9 @@ class FeatureSpec:
     pooling: Pooling = "max"
     stride: int | None = None  # frames between bursts; `segments` is then the length of a row
     fps: float | None = None  # None keeps each video's own frame rate
+    # A burst's frames are spread over this long, or over all of a shorter clip. None takes
+    # consecutive frames.
+    burst_seconds: float | None = None
     fast: bool = False
     pixel_version: int = PIXEL_VERSION
     source: str = ""  # what made imported features: the user's name for it, or a hash of them
@@ -52,6 +55,10 @@ class FeatureSpec:
     @property
     def is_imported(self) -> bool:
         return self.backbone == IMPORTED
+
+    def burst_span(self, fps: float | None) -> int:
+        """How many frames a burst reaches over in a long enough clip, whose rate is `fps`."""
+        return max(self.burst_frames, round((self.burst_seconds or 0) * (fps or 0)))
 
     def as_dict(self) -> dict[str, Any]:
         return asdict(self)

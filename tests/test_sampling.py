@@ -54,6 +54,26 @@ def test_a_clip_shorter_than_a_burst_is_slowed_down():
     assert sample(np.zeros(1), WHOLE, 1, 8).tolist() == [[0] * 8]
 
 
+@pytest.mark.parametrize("fps", [12, 25, 30000 / 1001, 60])
+def test_a_spread_burst_lasts_as_long_at_any_frame_rate(fps):
+    times = np.arange(int(20 * fps)) / fps
+    bursts = sample(times, WHOLE, 5, 8, burst_seconds=2)
+    assert (bursts[0, 0], bursts[-1, -1]) == (0, len(times) - 1)
+    np.testing.assert_allclose(np.ptp(times[bursts], axis=1) + 1 / fps, 2, atol=0.01)
+    assert np.ptp(np.diff(bursts, axis=1)) <= 1
+    np.testing.assert_array_equal(bursts, sample(times.round(3), WHOLE, 5, 8, burst_seconds=2))
+    assert sample(times, WHOLE, 5, 8, burst_seconds=2, stride=5)[:3, 0].tolist() == [0, 5, 10]
+
+
+def test_a_spread_burst_covers_all_of_a_shorter_clip():
+    def burst(frames):
+        return sample(np.arange(frames) / 30, WHOLE, 1, 8, burst_seconds=2)[0].tolist()
+
+    assert burst(36) == list(range(0, 36, 5))
+    assert burst(3) == [0, 0, 0, 1, 1, 1, 2, 2]
+    assert burst(1) == [0] * 8
+
+
 def test_a_stop_just_past_the_end_is_clipped_and_a_span_outside_is_refused():
     times = np.arange(250) / 25
     assert sample(times, span(8, 11.5), 2, 1).tolist() == [[200], [249]]

@@ -51,7 +51,16 @@ class Backbone:
     crop_mode: CropMode = "center"
     interpolation: str = "bilinear"
     fps: float | None = None  # the frame rate within a burst; None keeps the video's own
+    spreads_frames: bool = False  # a burst lasts `spread_seconds`, whatever the video's rate
+    # With this, short clips get only as many bursts as they need, each of this many frames.
+    short_burst_frames: int | None = None
+    timeline_burst_frames: int | None = None  # None takes `short_burst_frames`, or `burst_frames`
     tune: Callable[[Any], nn.Module] | None = None
+
+
+def spread_seconds(burst_frames: int) -> float:
+    """Video transformers are usually run on 16 frames over two seconds. More frames last longer."""
+    return max(2.0, burst_frames / 8)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""The VideoGraph paper's backbone: Inception-I3D over bursts of 8 frames."""
+"""The VideoGraph paper's backbone: Inception-I3D, which it runs on bursts of 8 frames."""
 
 from functools import partial
 from pathlib import Path
@@ -42,6 +42,9 @@ def _load(download: Download, request: BackboneRequest) -> Backbone:
         weights=weights,
         segments=64,
         burst_frames=8,
+        # It was trained on 64 frames, and a longer burst gives far better features.
+        short_burst_frames=32,
+        timeline_burst_frames=24,
         size=request.size or 224,
         mean=(0.5, 0.5, 0.5),
         std=(0.5, 0.5, 0.5),

@@ -1,5 +1,6 @@
 """Decoding all the clips of one video in a single pass, as a stream of messages."""
 
+import math
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -19,10 +20,13 @@ from extract.decoding.seeking import MisleadingTimestamps, SeekingReader
 from extract.decoding.stills import open_stills
 from extract.decoding.timeline import Timeline
 from extract.decoding.video import Video
-from stores.clips import Clip
+from stores.clips import Clip, Footage
 from stores.errors import VideoError
 from stores.spec import FeatureSpec
 from stores.video_files import holds_stills
+
+# Timing a video's frames reads all of it, so the length of a longer one is taken from its header.
+LONGEST_TIMED_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,26 @@ def frame_times_if_in_doubt(
             if all((c.stop_seconds or c.start_seconds) < video.stated_seconds for c in clips):
                 return
     yield from frame_times(clips, on_packet)
+
+
+def rough_lengths(
+    clips: Sequence[Clip], on_packet: Callable[[], None] = lambda: None
+) -> Iterator[Footage]:
+    """Yield about how many frames each of a video's clips has, without reading a long video."""
+    seconds = fps = 0.0
+    if not holds_stills(clips[0].video):
+        with closing(Video(clips[0].video)) as video:
+            seconds, fps = video.stated_seconds, float(video.stream.average_rate or 0)
+    if seconds > LONGEST_TIMED_SECONDS and fps:
+        for clip in clips:
+            stop = min(clip.stop_seconds or math.inf, seconds)
+            yield Footage(round((stop - clip.start_seconds) * fps), fps)
+        return
+    for timeline in frame_times(clips, on_packet):
+        times = timeline.times
+        rate = (len(times) - 1) / float(times[-1]) if times[-1] else None
+        for first, end in (frames_within(times, clip) for clip in clips):
+            yield Footage(end - first, rate)
 
 
 def _reading(

@@ -58,10 +58,12 @@ class SampledBursts:
 def sample_clip(timeline: Timeline, clip: Clip, spec: FeatureSpec) -> SampledBursts:
     """Choose the frames of all a clip's segments, avoiding the damage that the timeline records."""
     timeline.require_end_of(clip)
-    times, length = timeline.times, spec.burst_frames
+    times = timeline.times
     own_frames = _clip_frames(times, clip, spec.fps)
-    frames = _filling_a_burst(own_frames, length)
-    starts = _starts(times, frames, spec, timeline.key_frames)
+    frames = _filling_a_burst(own_frames, spec.burst_frames)
+    offsets = _burst_offsets(times[frames], spec)
+    length = int(offsets[-1]) + 1
+    starts = _starts(times, frames, length, spec, timeline.key_frames)
     first, last = int(frames[0]), int(frames[-1])
     seconds = float(times[own_frames[-1]] - times[first])
     own_rate = round((len(own_frames) - 1) / seconds, 3) if seconds else None
@@ -85,9 +87,8 @@ def sample_clip(timeline: Timeline, clip: Clip, spec: FeatureSpec) -> SampledBur
             gaps = is_damaged[starts]
         else:
             starts = intact_starts
-    return SampledBursts(
-        frames[intact_starts[:, None] + np.arange(length)], times[frames[starts]], footage, gaps
-    )
+    bursts = frames[intact_starts[:, None] + offsets]
+    return SampledBursts(bursts, times[frames[starts]], footage, gaps)
 
 
 def sample_bursts(
@@ -129,18 +130,28 @@ def _filling_a_burst(frames: NDArray[np.int64], length: int) -> NDArray[np.int64
     return frames[np.arange(length) * len(frames) // length] if len(frames) < length else frames
 
 
+def _burst_offsets(times: NDArray[np.float64], spec: FeatureSpec) -> NDArray[np.int64]:
+    """Where a burst's frames lie from its first, among a clip's frames, which are at `times`."""
+    span = spec.burst_frames
+    if spec.burst_seconds and len(times) > span:
+        fps = spec.fps or (len(times) - 1) / np.ptp(_without_pauses(times))
+        span = min(len(times), spec.burst_span(fps))
+    return np.rint(np.linspace(0, span - 1, spec.burst_frames)).astype(np.int64)
+
+
 def _starts(
     times: NDArray[np.float64],
     frames: NDArray[np.int64],
+    length: int,
     spec: FeatureSpec,
     key_frames: NDArray[np.int64],
 ) -> NDArray[np.int64]:
-    """Where in `frames` each burst starts.
+    """Where in `frames` each burst starts, given that it reaches over `length` of them.
 
     Without a stride, the first burst starts on the clip's first frame, the last ends on its last,
     and the others start evenly in time between them.
     """
-    possible = len(frames) - spec.burst_frames + 1
+    possible = len(frames) - length + 1
     if spec.stride is not None:
         return np.arange(0, possible, spec.stride)
     if spec.fps is not None:

@@ -27,7 +27,7 @@ def feature_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @click.option("--backbone", help="vgg16_bn and more: see `longact list`.  [default: i3d]")
     @click.option("--weights", type=ANY_PATH, help="The backbone's weights, instead of a download.")
-    @click.option("--segments", type=int, help="Segments per clip.  [default: 64; keyframes: 15]")
+    @click.option("--segments", type=int, help="Segments per clip.  [default: by clip length]")
     @click.option("--grid", type=int, help="Pool each map to N x N.  [default: no pooling]")
     @click.option("--pooling", type=POOLINGS, help="How --grid pools.  [default: max]")
     @click.option("--size", type=int, help="Side of the input square.  [default: the backbone's]")
@@ -41,7 +41,14 @@ def feature_options(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--layer", help="For VGG, an earlier layer such as relu5_2.")
     @click.option("--stride", type=int, help="A segment every N frames, instead of a fixed count.")
     @click.option("--burst", type=int, help="Frames in a burst.  [default: the backbone's]")
+    @click.option("--burst-seconds", type=float, help="Spread a burst's frames over this long.")
     @click.option("--fps", type=float, help="Resample to this frame rate first.")
+    @click.option(
+        "--timeline",
+        is_flag=True,
+        default=None,
+        help="Features for a timeline: whole videos, three segments a second.",
+    )
     @click.option(
         "--fast",
         is_flag=True,
@@ -59,6 +66,7 @@ def feature_options(command: Callable[..., None]) -> Callable[..., None]:
 @source_argument
 @click.argument("store")
 @feature_options
+@click.option("--whole", is_flag=True, help="Extract a manifest's videos, not its spans.")
 @compute_options
 @click.option("--batch-size", type=POSITIVE, help="Bursts per batch.  [default: by device]")
 @click.option("--cores", type=POSITIVE, help="CPU cores to use without workers.  [default: all]")
@@ -85,15 +93,16 @@ def extract(source: Path, store: str, compute: ComputeOptions, **options: Any) -
     finished, and the exit status is 1.
 
     \b
-    Example:
+    Examples:
       longact extract videos features.zarr
+      longact extract videos timeline.zarr --timeline
     """
     from extract.job import extract
     from extract.settings import FeatureSettings
 
     job_options = {
         name: options.pop(name)
-        for name in ("batch_size", "cores", "stall_seconds", "redo", "replace")
+        for name in ("whole", "batch_size", "cores", "stall_seconds", "redo", "replace")
     }
     with ExitStack() as stack:
         if compute.is_cluster:

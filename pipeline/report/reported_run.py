@@ -93,6 +93,7 @@ class ReportedRun:
         spec = self.run.spec
         short_side = spec.short_side and round(spec.short_side * THUMBNAIL_SIDE / spec.size)
         spec = replace(spec, segments=1, burst_frames=1, stride=None, fps=None, fast=False)
+        spec = replace(spec, burst_seconds=None)
         spec = replace(spec, size=THUMBNAIL_SIDE, short_side=short_side, interpolation="bilinear")
         clips = [replace(e.clip, video=self.run.locate(e.clip.video)) for e, _ in wanted]
         times = [self.times(entry)[index] for entry, index in wanted]

@@ -65,12 +65,13 @@ def export_features(
         heading = f"Each gap in these clips repeats the nearest intact segment (see {INDEX}):"
         log.warning(listing(heading, gapped))
     rates = {clip["fps"] for clip in clips.values()}
+    fps = rates.pop() if len(rates) == 1 else None
     index = {
         "layout": layout,
         "column_for_each_frame": by_frame,
         "stride": spec.stride,
-        "window": spec.burst_frames,
-        "fps": rates.pop() if len(rates) == 1 else None,
+        "window": spec.burst_span(fps) if fps or not spec.burst_seconds else None,
+        "fps": fps,
         "spec": spec.as_dict(),
         # The cells of a grid overlap, so their mean is not quite the mean of the whole map.
         "spec_is_exact": spec.pooling == "max" or store.spec.grid in (None, 1),
@@ -88,7 +89,7 @@ def export_features(
                 intact[np.searchsorted((intact[:-1] + intact[1:]) / 2, gaps)]
             ]
         if by_frame:
-            sampling = len(vectors), spec.stride or 1, spec.burst_frames
+            sampling = len(vectors), spec.stride or 1, spec.burst_span(clips[name]["fps"])
             vectors = vectors[nearest_bursts(clips[name]["frames"], *sampling)]
         with replacing(folder / name) as partial, partial.open("wb") as file:
             np.save(file, np.ascontiguousarray(vectors if layout == "TxC" else vectors.T))

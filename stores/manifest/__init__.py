@@ -36,10 +36,16 @@ def read_manifest(source: PathName) -> Manifest:
     return manifest
 
 
-def read_clips(source: PathName) -> list[Clip]:
-    """Read only the clips. Extraction needs no labels or splits, so they are not checked."""
+def read_clips(source: PathName, whole: bool = False) -> list[Clip]:
+    """Read only the clips. Extraction needs no labels or splits, so they are not checked.
+
+    With `whole`, a table gives one clip for each video and region, whatever its spans are.
+    """
     path = Path(source)
-    manifest = (read_folder if path.is_dir() else read_csv)(path, with_labels=False)
+    if path.is_dir():
+        manifest = read_folder(path, with_labels=False)
+    else:
+        manifest = read_csv(path, with_labels=False, whole=whole)
     return [entry.clip for entry in manifest.entries]
 
 

@@ -25,12 +25,14 @@ MAX_FPS = 1e6
 _UNFIT_FOR_A_CELL = re.compile(rf"[\r\n\\\udc80-\udcff]|^\s|\s$|^{URL_PREFIX}")
 
 
-def read_csv(path: Path, with_labels: bool = True) -> Manifest:
+def read_csv(path: Path, with_labels: bool = True, whole: bool = False) -> Manifest:
     table = read_table(path, ["video"], CLIP_COLUMNS + LABEL_COLUMNS * with_labels)
     columns, problems = find_columns(table, with_labels)
     # Rows that are read by the wrong columns would each add a misleading problem.
     refuse(path, problems if table.rows else ["lists no clips"])
     task = _task(path, columns)
+    if whole:  # an id names a span, so it is left out too
+        columns = {m: name for m, name in columns.items() if m not in ("id", "start", "stop")}
     if blank := [row.line for row in table.rows if not row["video"]]:
         more = f", nor do {len(blank) - 1} more" if blank[1:] else ""
         problems.append(
@@ -44,7 +46,8 @@ def read_csv(path: Path, with_labels: bool = True) -> Manifest:
         except ValueError as error:
             problems.append(f"line {row.line}: {error}")
             continue
-        if (first := entries.setdefault(entry.clip.id, entry)) is not entry:
+        first = entries.setdefault(entry.clip.id, entry)
+        if first is not entry and not (whole and first.clip == entry.clip):
             problems.append(f"line {row.line}: the id '{entry.clip.id}' repeats {first.where}")
     refuse(path, problems)
     classes = read_class_list(path) if with_labels else ClassList()
