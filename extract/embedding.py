@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from extract.backbones import Backbone
+from extract.precision import safe_precision, trial_pixels
 from extract.threads import one_torch_thread
 from longact_runtime.devices import choose_device
 from stores.errors import LongactError, SettingsError, first_line
@@ -33,6 +35,7 @@ class Embedder:
     """Runs a backbone on bursts. Several threads may call it at once.
 
     It computes in float16 on CUDA, and in float32 on a CPU (or bfloat16, with `spec.fast`).
+    A backbone that `may_need_float32` gets half precision on CUDA only if a trial shows it safe.
     Every batch has the same shape, so a burst's features do not depend on the rest of its batch.
     """
 
@@ -97,6 +100,8 @@ class Embedder:
     def _start(self, backbone: Backbone) -> tuple[int, ...]:
         """Use the tuned network if it runs, else the plain one. Returns a feature map's shape."""
         plain, problem = backbone.network.eval(), None
+        if self.on_gpu and backbone.may_need_float32:
+            self._check_precision(plain)
         if backbone.tune:
             try:
                 return self._warm_up(backbone.tune(plain))
@@ -107,12 +112,23 @@ class Embedder:
         name = self.spec.backbone
         try:
             map_shape = self._warm_up(plain)
-        except (RuntimeError, AssertionError) as error:
+        except LongactError:
+            raise
+        except (RuntimeError, AssertionError, ValueError) as error:
             shape = "x".join(map(str, self._burst_shape[:3]))
             raise SettingsError(f"{name} cannot run on {shape} ({error})") from error
         if problem:
             log.warning("Using the slower plain %s, as the tuned one fails (%s)", name, problem)
         return map_shape
+
+    def _check_precision(self, network: nn.Module) -> None:
+        spec = self.spec
+        mean, std = (torch.tensor(x).view(3, 1, 1, 1) for x in (spec.mean, spec.std))
+        bursts = (trial_pixels(spec.burst_frames, spec.size) - mean) / std
+        # If the network cannot run at all, the warm-up says so.
+        with suppress(RuntimeError, ValueError):
+            self.dtype = torch.float32
+            self.dtype = safe_precision(network, bursts.to(self.device))
 
     def _warm_up(self, network: nn.Module) -> tuple[int, ...]:
         self._network = network.eval().requires_grad_(False).to(self.device, self.dtype)

@@ -8,9 +8,9 @@ from typing import Self, get_args
 from extract.backbones import Backbone, BackboneRequest, load_backbone
 from extract.backbones.base import spread_seconds
 from extract.threads import one_torch_thread
-from extract.weights.cache import find_by_hash, link_by_hash
+from extract.weights.cache import find_by_hash, hash_of_weights, link_by_hash
 from stores.errors import SettingsError, require_within
-from stores.files import PathName, sha256_of
+from stores.files import PathName
 from stores.regions import Region
 from stores.spec import CropMode, FeatureSpec, Pooling
 
@@ -43,8 +43,11 @@ class FeatureSettings:
 
     Args:
         backbone: A name from `longact list`. By default "i3d".
-        weights: A file of the backbone's weights, instead of a download.
-        layer: For VGG, an earlier layer such as "relu5_2".
+        weights: The backbone's weights, instead of a download: a file, or the folder of a model
+            from the hub.
+        revision: The commit to download, for a model from the hub. By default the cached one.
+        layer: "grid" for the patches of a model from the hub, "pooled" for a timm model's pooled
+            output, or an earlier layer of VGG such as "relu5_2".
         segments: How many evenly spread bursts to take from each clip. If nothing about sampling
             is given, `extract` chooses what suits the clips' lengths.
         size: The side of the square that the backbone sees, in pixels.
@@ -65,6 +68,7 @@ class FeatureSettings:
 
     backbone: str | None = None
     weights: PathName | None = None
+    revision: str | None = None
     layer: str | None = None
     segments: int | None = None
     size: int | None = None
@@ -100,6 +104,7 @@ class FeatureSettings:
         return cls(
             backbone=spec.backbone,
             weights=find_by_hash(spec.weights_sha256, weights),
+            revision=spec.revision or None,
             layer=spec.layer,
             segments=spec.segments,
             size=spec.size,
@@ -127,10 +132,16 @@ class FeatureSettings:
     def load(self) -> tuple[Backbone, FeatureSpec]:
         weights = None if self.weights is None else Path(self.weights)
         name = self.backbone or DEFAULT_BACKBONE
-        backbone = load_backbone(BackboneRequest(name, weights, self.layer, self.size))
+        request = BackboneRequest(name, weights, self.layer, self.size, self.grid, self.revision)
+        backbone = load_backbone(request)
         if backbone.burst_frames == 1 and (self.burst not in (None, 1) or self.burst_seconds):
             raise SettingsError(f"{name} sees single frames, not bursts")
-        sha256 = sha256_of(backbone.weights)
+        if backbone.has_fixed_burst and self.burst not in (None, backbone.burst_frames):
+            raise SettingsError(
+                f"{name} sees bursts of {backbone.burst_frames} frames, not {self.burst}; "
+                "--burst-seconds sets how long they last"
+            )
+        sha256 = hash_of_weights(backbone.weights)
         if weights is not None:
             link_by_hash(backbone.weights, sha256)
         settings = self._for_timeline(backbone) if self.timeline else self
@@ -160,6 +171,7 @@ class FeatureSettings:
             backbone=name,
             layer=backbone.layer,
             weights_sha256=sha256,
+            revision=backbone.revision,
             segments=self.segments or backbone.segments,
             burst_frames=burst,
             burst_seconds=self.burst_seconds or (spread_seconds(burst) if spreads else None),

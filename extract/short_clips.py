@@ -16,7 +16,7 @@ PROBED_CLIPS = 100
 SHORT_FRAMES = 1024
 MAX_SEGMENTS = 16
 # An image model sees one frame in about this many.
-KEYFRAME_STEP = 8
+KEYFRAME_STEP = 16
 
 log = logging.getLogger("longact")
 

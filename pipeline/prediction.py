@@ -199,7 +199,7 @@ def _rebuild_embedder(run: Run, weights: Path | None, device: str) -> Embedder:
         raise RunError(f"{run.folder}: was trained on imported features, which longact cannot make")
     backbone, spec = FeatureSettings.like(run.spec, weights).load()
     heading = f"{run.folder} was trained on other features; name its weights with --weights:"
-    require_same(run.spec.as_dict(), spec.as_dict(), heading, RunError)
+    require_same(run.spec.value_fields(), spec.value_fields(), heading, RunError)
     return Embedder(backbone, spec, device)
 
 

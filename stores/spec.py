@@ -1,6 +1,6 @@
 """A store's spec: all the settings that determine the values of its features."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from stores.regions import Region
@@ -8,6 +8,8 @@ from stores.regions import Region
 # Increase this when a change to decoding or preprocessing alters pixels that were not wrong.
 PIXEL_VERSION = 1
 IMPORTED = "imported"
+# An interpolation that starts with this is Pillow's, applied to RGB. The others are FFmpeg's.
+PILLOW = "pillow-"
 
 Pooling = Literal["max", "mean"]
 # Which side of a picture is scaled to `short_side`, in timm's terms: the shorter one, both, or
@@ -22,6 +24,9 @@ class FeatureSpec:
     backbone: str
     layer: str
     weights_sha256: str
+    # The commit by which a model from the hub can be fetched again. It is never compared, as the
+    # hash tells weights apart wherever they came from.
+    revision: str = field(default="", compare=False)
     segments: int
     burst_frames: int
     short_side: int | None  # None squashes the whole picture into the square
@@ -63,9 +68,12 @@ class FeatureSpec:
     def as_dict(self) -> dict[str, Any]:
         return asdict(self)
 
+    def compared_fields(self) -> dict[str, Any]:
+        return {name: value for name, value in self.as_dict().items() if name != "revision"}
+
     def value_fields(self) -> dict[str, Any]:
         """The fields that affect feature values. At a fixed stride, `segments` does not."""
-        fields = self.as_dict()
+        fields = self.compared_fields()
         if self.varies_in_length:
             del fields["segments"]
         return fields

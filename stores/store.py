@@ -102,7 +102,7 @@ class FeatureStore:
 
     def require_spec(self, spec: FeatureSpec, advice: str) -> None:
         heading = f"{self.location} was made with other settings; {advice}:"
-        require_same(self.spec.as_dict(), spec.as_dict(), heading, StoreError)
+        require_same(self.spec.compared_fields(), spec.compared_fields(), heading, StoreError)
 
     def describe(self) -> dict[str, Any]:
         """What `longact info` prints: the clips, failures, losses, size and spec."""

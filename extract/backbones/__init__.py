@@ -5,12 +5,16 @@ from longact_runtime.registry import Registry
 
 __all__ = ["BACKBONES", "Backbone", "BackboneKind", "BackboneRequest", "load_backbone"]
 
-ANY_TIMM_MODEL = "timm/NAME"
+# By the start of a name, the entry that loads every model of that library.
+FAMILIES = {"timm/": "timm/NAME", "hf/": "hf/ORG/NAME"}
 
 BACKBONES: Registry[BackboneKind] = Registry(
     "backbone",
     {
         "i3d": "extract.backbones.i3d:KINETICS",
+        "xclip": "extract.backbones.hub:XCLIP",
+        "siglip2": "extract.backbones.hub:SIGLIP2",
+        "vjepa2": "extract.backbones.hub:VJEPA2",
         "i3d-charades": "extract.backbones.i3d:CHARADES",
         "i3d-r50-imagenet": "extract.backbones.video_resnets:INFLATED_RESNET",
         "i3d_r50": "extract.backbones.video_resnets:I3D_R50",
@@ -19,11 +23,12 @@ BACKBONES: Registry[BackboneKind] = Registry(
         "x3d_m": "extract.backbones.video_resnets:X3D_M",
         "resnet152": "extract.backbones.image_models:RESNET152",
         "vgg16_bn": "extract.backbones.image_models:VGG16_BN",
-        ANY_TIMM_MODEL: "extract.backbones.image_models:ANY_MODEL",
+        FAMILIES["timm/"]: "extract.backbones.image_models:ANY_MODEL",
+        FAMILIES["hf/"]: "extract.backbones.hub:ANY_MODEL",
     },
 )
 
 
 def load_backbone(request: BackboneRequest) -> Backbone:
-    name = ANY_TIMM_MODEL if request.name.startswith("timm/") else request.name
-    return BACKBONES[name].load(request)
+    library, slash, _ = request.name.partition("/")
+    return BACKBONES[FAMILIES.get(library + slash, request.name)].load(request)

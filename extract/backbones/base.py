@@ -10,6 +10,9 @@ from torch import Tensor, nn
 from stores.errors import SettingsError
 from stores.spec import CropMode
 
+# The layer that sums up a burst in one vector: a class token, or the model's own pooling.
+POOLED = "pooled"
+
 
 @dataclass(frozen=True)
 class BackboneRequest:
@@ -19,6 +22,8 @@ class BackboneRequest:
     weights: Path | None = None
     layer: str | None = None
     size: int | None = None
+    grid: int | None = None
+    revision: str | None = None
 
     def choose_layer(self, offered: Sequence[str]) -> str:
         """The requested layer, or else the last one offered."""
@@ -41,7 +46,7 @@ class Backbone:
 
     network: nn.Module
     layer: str
-    weights: Path
+    weights: Path  # a file, or the folder of a model from the hub
     segments: int
     burst_frames: int
     size: int
@@ -51,6 +56,9 @@ class Backbone:
     crop_mode: CropMode = "center"
     interpolation: str = "bilinear"
     fps: float | None = None  # the frame rate within a burst; None keeps the video's own
+    revision: str = ""
+    may_need_float32: bool = False  # on a GPU, half precision is checked before it is used
+    has_fixed_burst: bool = False
     spreads_frames: bool = False  # a burst lasts `spread_seconds`, whatever the video's rate
     # With this, short clips get only as many bursts as they need, each of this many frames.
     short_burst_frames: int | None = None

@@ -6,7 +6,7 @@ from typing import Any, cast
 import timm
 from torch import Tensor, nn
 
-from extract.backbones.base import Backbone, BackboneKind, BackboneRequest
+from extract.backbones.base import POOLED, Backbone, BackboneKind, BackboneRequest
 from extract.kernels.fusing import fuse
 from extract.weights.checkpoints import UNREADABLE, NoRandomWeights
 from extract.weights.downloads import HubFile
@@ -39,6 +39,21 @@ class _FeatureMap(nn.Module):
         return features.movedim(-1, 1) if channels_last else features
 
 
+class _Pooled(nn.Module):
+    """What a model gives its classifier, such as its class token, as a map of one cell."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, keyframes: Tensor) -> Tensor:
+        features = self.model.forward_features(keyframes[:, :, 0])
+        pooled = self.model.forward_head(features, pre_logits=True)
+        if pooled.ndim != 2:
+            raise SettingsError(f"{type(self.model).__name__} has no pooled output")
+        return pooled[:, :, None, None]
+
+
 def _load(request: BackboneRequest) -> Backbone:
     name = request.name.removeprefix("timm/")
     try:
@@ -64,8 +79,9 @@ def _load(request: BackboneRequest) -> Backbone:
     if hasattr(model, "reset_classifier"):  # the encoders of language models have no classifier
         model.reset_classifier(0)
     # Some of timm's families silently load only the part of a checkpoint that fits, even none.
-    # The head's norm may be missing: some published checkpoints lack it, and it is not used here.
-    if missing := [k for k in model.state_dict() if k in unfilled and not k.startswith(_HEADS)]:
+    # Some published checkpoints lack the head's norm, which a grid does not use.
+    unused = () if request.layer == POOLED else _HEADS
+    if missing := [k for k in model.state_dict() if k in unfilled and not k.startswith(unused)]:
         raise WeightsError(f"{weights}: not weights for {name}: it has no '{missing[0]}'")
     if isinstance(model, timm.models.VGG):
         layers = _vgg_layers(model.features)
@@ -73,9 +89,9 @@ def _load(request: BackboneRequest) -> Backbone:
         model.features = model.features[: layers[layer] + 1]
         del model.pre_logits  # nine tenths of the weights, and unused
     else:
-        layer = request.choose_layer(["features"])
+        layer = request.choose_layer([POOLED, "features"])
     return Backbone(
-        network=_FeatureMap(model),
+        network=_Pooled(model) if layer == POOLED else _FeatureMap(model),
         # Other families read their convolutions' attributes in ways that a swap could break.
         tune=fuse if type(model) in _FUSABLE else None,
         layer=layer,

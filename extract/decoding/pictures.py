@@ -7,12 +7,13 @@ from av import VideoFrame
 from av.filter import Graph
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
+from PIL import Image
 
 from extract.decoding.hdr import HLG, PQ, tone_map
 from extract.decoding.orientation import Orientation
 from stores.errors import VideoError
 from stores.regions import Region
-from stores.spec import FeatureSpec
+from stores.spec import PILLOW, FeatureSpec
 
 # Colour matrices, as ITU-T H.273 numbers them. FFmpeg's scaler refuses all that are named here.
 YCGCO = 8
@@ -31,6 +32,7 @@ class PictureMaker:
 
     def __init__(self, spec: FeatureSpec, region: Region | None = None) -> None:
         self._spec, self._region = spec, region
+        self._by_pillow = spec.interpolation.startswith(PILLOW)
         self._scaler = VideoReformatter()
         self._graph: Graph | None = None
         self._graph_filters: list[tuple[str, str]] = []
@@ -54,7 +56,14 @@ class PictureMaker:
         if frame.interlaced_frame and 2 * height > rows:
             filters.insert(0, ("convolution", BLEND_FIELDS))
         is_hdr = frame.color_trc in (HLG, PQ)
-        scaled = self._scaled(self._filtered(frame, filters), width, height, 16 if is_hdr else 8)
+        frame, interpolation = self._filtered(frame, filters), self._spec.interpolation
+        if self._by_pillow and not is_hdr:  # Pillow has no 16-bit RGB
+            whole = Image.fromarray(self._scaled(frame, frame.width, frame.height, 8, "bilinear"))
+            resample = Image.Resampling[interpolation.removeprefix(PILLOW).upper()]
+            scaled = np.asarray(whole.resize((width, height), resample))
+        else:
+            interpolation = "bilinear" if self._by_pillow else interpolation
+            scaled = self._scaled(frame, width, height, 16 if is_hdr else 8, interpolation)
         upright = orientation.upright(scaled)
         y, x = (max(0, side - size) // 2 for side in upright.shape[:2])
         square: NDArray[Any] = np.ascontiguousarray(upright[y : y + size, x : x + size])
@@ -75,13 +84,20 @@ class PictureMaker:
         self._graph.vpush(frame)
         return self._graph.vpull()
 
-    def _scaled(self, frame: VideoFrame, width: int, height: int, bits: int) -> NDArray[Any]:
+    def _scaled(
+        self, frame: VideoFrame, width: int, height: int, bits: int, interpolation: str
+    ) -> NDArray[Any]:
         """Scale to RGB, using the frame's colour matrix and range. Untagged video is BT.601."""
 
         def scale(format: str, **colour: Any) -> NDArray[Any]:
-            interpolation = self._spec.interpolation.upper()
             return self._scaler.reformat(
-                frame, width, height, format, interpolation=interpolation, threads=1, **colour
+                frame,
+                width,
+                height,
+                format,
+                interpolation=interpolation.upper(),
+                threads=1,
+                **colour,
             ).to_ndarray()
 
         matrix = frame.colorspace
@@ -102,6 +118,8 @@ class PictureMaker:
         if spec.short_side is None or spec.crop_mode == "squash":
             return (spec.short_side or spec.size,) * 2
         scale = spec.short_side / (max if spec.crop_mode == "border" else min)(width, height)
+        if self._by_pillow:  # transformers' processors round down
+            return max(1, int(width * scale + 1e-6)), max(1, int(height * scale + 1e-6))
         return max(1, round(width * scale)), max(1, round(height * scale))
 
     def _padded(self, picture: NDArray[np.uint8]) -> NDArray[np.uint8]:

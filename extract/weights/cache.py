@@ -1,11 +1,25 @@
 """Finding weights again by their hash, which is all that a store records of them."""
 
+import hashlib
 from contextlib import suppress
 from pathlib import Path
 
 import torch
 
 from stores.files import sha256_of
+
+# What the folder of a model from the hub holds. Large models have several files of weights.
+CONFIG, WEIGHTS = "config.json", "model*.safetensors"
+
+
+def is_model_folder(path: Path) -> bool:
+    return (path / CONFIG).is_file() and any(path.glob(WEIGHTS))
+
+
+def hash_of_weights(path: Path) -> str:
+    """The SHA-256 of the file of weights or, if a model's folder has several, of their hashes."""
+    hashes = [sha256_of(file) for file in (sorted(path.glob(WEIGHTS)) if path.is_dir() else [path])]
+    return hashes[0] if len(hashes) == 1 else hashlib.sha256("".join(hashes).encode()).hexdigest()
 
 
 def link_by_hash(path: Path, sha256: str) -> None:
@@ -19,14 +33,15 @@ def link_by_hash(path: Path, sha256: str) -> None:
 
 
 def find_by_hash(sha256: str, given: Path | None) -> Path | None:
-    """Find the file with this hash in the folder `given`, or in the cache if that is None.
+    """Find the weights with this hash in the folder `given`, or in the cache if that is None.
 
-    Returns `given` itself if it is not a folder, or if nothing matches.
+    Returns `given` itself if it is a file or one model's folder, or if nothing matches.
     """
-    if given is not None and not given.is_dir():
+    if given is not None and (not given.is_dir() or is_model_folder(given)):
         return given
     candidates = sorted(given.iterdir()) if given else cache_folder().glob(f"{sha256}*")
-    return next((p for p in candidates if p.is_file() and sha256_of(p) == sha256), given)
+    weights = (path for path in candidates if path.is_file() or is_model_folder(path))
+    return next((path for path in weights if hash_of_weights(path) == sha256), given)
 
 
 def cache_folder() -> Path:

@@ -25,7 +25,7 @@ from stores.errors import LongactError, listing
 def feature_options(command: Callable[..., None]) -> Callable[..., None]:
     """Add an option for each field of `FeatureSettings`."""
 
-    @click.option("--backbone", help="vgg16_bn and more: see `longact list`.  [default: i3d]")
+    @click.option("--backbone", help="xclip and more: see `longact list`.  [default: i3d]")
     @click.option("--weights", type=ANY_PATH, help="The backbone's weights, instead of a download.")
     @click.option("--segments", type=int, help="Segments per clip.  [default: by clip length]")
     @click.option("--grid", type=int, help="Pool each map to N x N.  [default: no pooling]")
@@ -38,7 +38,7 @@ def feature_options(command: Callable[..., None]) -> Callable[..., None]:
         help="Squash the whole picture instead of cropping it.",
     )
     @region_option
-    @click.option("--layer", help="For VGG, an earlier layer such as relu5_2.")
+    @click.option("--layer", help="grid or pooled; for VGG, an earlier layer such as relu5_2.")
     @click.option("--stride", type=int, help="A segment every N frames, instead of a fixed count.")
     @click.option("--burst", type=int, help="Frames in a burst.  [default: the backbone's]")
     @click.option("--burst-seconds", type=float, help="Spread a burst's frames over this long.")

@@ -117,5 +117,6 @@ def _load(
     settings: FeatureSettings, spec: FeatureSpec, device: str, batch_size: int | None
 ) -> Embedder:
     backbone, found = settings.load()
-    require_same(spec.as_dict(), found.as_dict(), "would make other features:", LongactError)
+    heading = "would make other features:"
+    require_same(spec.value_fields(), found.value_fields(), heading, LongactError)
     return Embedder(backbone, spec, device, batch_size)
