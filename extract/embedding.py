@@ -125,9 +125,8 @@ class Embedder:
         spec = self.spec
         mean, std = (torch.tensor(x).view(3, 1, 1, 1) for x in (spec.mean, spec.std))
         bursts = (trial_pixels(spec.burst_frames, spec.size) - mean) / std
-        # If the network cannot run at all, the warm-up says so.
-        with suppress(RuntimeError, ValueError):
-            self.dtype = torch.float32
+        self.dtype = torch.float32
+        with suppress(RuntimeError, ValueError):  # if it cannot run at all, the warm-up says so
             self.dtype = safe_precision(network, bursts.to(self.device))
 
     def _warm_up(self, network: nn.Module) -> tuple[int, ...]:

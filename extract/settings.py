@@ -149,12 +149,13 @@ class FeatureSettings:
 
     def _for_timeline(self, backbone: Backbone) -> Self:
         """Resampling first makes the stride and the burst last as long in every video."""
-        usual = backbone.short_burst_frames or backbone.burst_frames
-        burst = self.burst or backbone.timeline_burst_frames or usual
+        burst = (
+            backbone.timeline_burst_frames or backbone.short_burst_frames or backbone.burst_frames
+        )
         fps = self.fps or backbone.fps or TIMELINE_RATE * max(1, round(burst / TIMELINE_RATE))
         return replace(
             self,
-            burst=burst,
+            burst=self.burst or burst,
             fps=float(fps),
             stride=self.stride or max(1, round(fps / TIMELINE_RATE)),
             segments=self.segments or TIMELINE_ROW_SEGMENTS,

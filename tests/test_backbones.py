@@ -224,6 +224,17 @@ def test_a_family_that_timm_loads_leniently_still_needs_every_tensor(tmp_path, n
         settings.load()
 
 
+@pytest.mark.parametrize("name", ["test_vit", "test_resnet"])
+def test_the_pooled_layer_is_what_timm_gives_a_classifier(tmp_path, name):
+    reference = save_seeded(name, tmp_path)
+    reference.reset_classifier(0)
+    ours = embedder(backbone=f"timm/{name}", weights=tmp_path, layer="pooled")
+    pixels = np.random.default_rng(0).integers(0, 256, (1, 160, 160, 3), dtype=np.uint8)
+    x = torch.from_numpy((pixels / 255 - ours.spec.mean) / ours.spec.std).float().movedim(-1, 1)
+    assert ours.map_shape[:2] == (1, 1)
+    assert relative_error(ours([pixels])[:, 0, 0], reference(x)) < 1e-3
+
+
 def test_a_family_without_one_last_map_is_a_wrong_call(tmp_path):
     save_seeded("crossvit_tiny_240", tmp_path)
     with pytest.raises(SettingsError, match="several maps"):

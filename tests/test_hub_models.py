@@ -183,6 +183,12 @@ def test_half_precision_is_used_only_where_it_is_safe(scale, shift, wanted, devi
     assert safe_precision(Shifted(scale, shift), trial_pixels(2, 32).to(device) - 0.5) == wanted
 
 
+def test_the_trial_of_precision_leaves_the_network_as_it_was(tiny, device):
+    network = load(tiny("xclip"))[0].network
+    assert safe_precision(network, trial_pixels(4, 32).to(device)) == torch.float16
+    assert {(p.dtype, p.is_cpu) for p in network.parameters()} == {(torch.float32, True)}
+
+
 def test_other_backbones_do_not_wait_for_transformers():
     code = (
         "import sys, extract.job; from extract.backbones import BACKBONES as B; "

@@ -27,6 +27,7 @@ def feature_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @click.option("--backbone", help="xclip and more: see `longact list`.  [default: i3d]")
     @click.option("--weights", type=ANY_PATH, help="The backbone's weights, instead of a download.")
+    @click.option("--revision", help="The commit of a model from the hub.  [default: as cached]")
     @click.option("--segments", type=int, help="Segments per clip.  [default: by clip length]")
     @click.option("--grid", type=int, help="Pool each map to N x N.  [default: no pooling]")
     @click.option("--pooling", type=POOLINGS, help="How --grid pools.  [default: max]")

@@ -37,10 +37,10 @@ def load_model(repository: str, request: BackboneRequest) -> Backbone:
             f"{folder}: not a model that transformers can load without running its code, "
             f"or a damaged one ({first_line(error)})"
         ) from error
-    size, frames = request.size or preprocessing["size"], frames_of(model.config)
+    size, frames = preprocessing.pop("size"), frames_of(model.config)
     takes_any_burst = model.config.model_type == "vjepa2"
     return Backbone(
-        network=Encoder(model, layer, size != preprocessing["size"]),
+        network=Encoder(model, layer, request.size not in (None, size)),
         tune=pack_linear_layers,
         layer=layer,
         weights=folder,
@@ -51,7 +51,8 @@ def load_model(repository: str, request: BackboneRequest) -> Backbone:
         spreads_frames=frames > 1,
         short_burst_frames=min(frames, VJEPA2_SHORT_FRAMES) if takes_any_burst else frames,
         may_need_float32=True,
-        **preprocessing | {"size": size},
+        size=request.size or size,
+        **preprocessing,
     )
 
 

@@ -1,0 +1,106 @@
+"""The trained backbones: whether their features are right, and how well they classify."""
+
+import resource
+from copy import deepcopy
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+import torch
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import StratifiedGroupKFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from benchmarks.common import I3D_WEIGHTS, SHARED, WORK, command_for, longact
+from extract.embedding import Embedder
+from extract.settings import FeatureSettings
+from stores.clips import Clip
+from stores.manifest import read_manifest
+from stores.store import FeatureStore
+from tests.support.features import cosine
+from tests.support.videos import decode, pictures_in
+
+JHMDB = SHARED / "data/jhmdb"
+FROM_THE_HUB = {"xclip": None, "siglip2": None, "hf/facebook/dinov2-small": None, "vjepa2": 4}
+VIDEOS = (
+    JHMDB / "golf/01.mp4",
+    SHARED / "data/kinetics/v_ZNVhz7ctTq0.mp4",
+    SHARED / "data/weizmann/bend/daria_bend.avi",
+)
+STORES = {
+    "i3d": ["--weights", I3D_WEIGHTS],
+    "xclip": ["--backbone=xclip"],
+    "siglip2": ["--backbone=siglip2", "--fast"],
+}
+
+
+def cosines():
+    """The least cosine with transformers' own features, over a burst of each of three videos.
+
+    The last column runs in float16 on the CPU, to show whether a model's values fit that format.
+    """
+    from tests.support.hub import own_features
+
+    for name, burst in FROM_THE_HUB.items():
+        backbone, spec = FeatureSettings(backbone=name, segments=1, burst=burst).load()
+        bursts, wanted = [], []
+        for video in VIDEOS:
+            samples, pictures = decode([clip := Clip("", video)], spec)
+            (frames,), whole = samples[clip].frames, pictures_in(video)
+            bursts.append([pictures[frame] for frame in frames])
+            wanted.append(own_features(backbone.weights, [whole[frame] for frame in frames]))
+        found = {
+            "default": Embedder(backbone, spec)(bursts),
+            "--fast": Embedder(backbone, replace(spec, fast=True))(bursts),
+        }
+        pixels = torch.from_numpy((np.array(bursts) / 255 - spec.mean) / spec.std).movedim(-1, 1)
+        with torch.inference_mode():
+            found["float16"] = deepcopy(backbone.network).half()(pixels.half()).numpy()
+        least = (f"{way} {min(map(cosine, found[way], wanted)):.5f}" for way in found)
+        print(f"{name}:", ", ".join(least), flush=True)
+
+
+def linear_model():
+    return make_pipeline(StandardScaler(), LogisticRegression(C=0.01, max_iter=1000))
+
+
+def child_seconds():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def jhmdb():
+    """Logistic regression on each backbone's default features, and on each join of them.
+
+    Choose by the first figure, which is cross-validated within the first split's training clips.
+    """
+    splits = [read_manifest(JHMDB / f"split{number}.csv") for number in (1, 2, 3)]
+    vectors = {}
+    for name, options in STORES.items():
+        started = child_seconds()
+        longact("extract", splits[0].source, path := WORK / f"jhmdb-{name}.zarr", *options)
+        store, taken = FeatureStore(path), child_seconds() - started
+        size = store.describe()["bytes_on_disk"] / len(store.ids)
+        print(f"{name}: {taken / len(store.ids):.2f} CPU s and {size / 1000:.1f} kB a clip")
+        vectors[name] = {i: store.features(i).astype("f").mean(axis=(0, 1, 2)) for i in store.ids}
+
+    def table(names, entries):
+        joined = [np.concatenate([vectors[name][e.clip.id] for name in names]) for e in entries]
+        return np.array(joined), [entry.labels[0] for entry in entries]
+
+    training = splits[0].split("train")
+    for names in (c for count in range(len(STORES)) for c in combinations(STORES, count + 1)):
+        groups, folds = [entry.group for entry in training], StratifiedGroupKFold(5)
+        inner = cross_val_score(linear_model(), *table(names, training), groups=groups, cv=folds)
+        tested = [
+            linear_model()
+            .fit(*table(names, s.split("train")))
+            .score(*table(names, s.split("test")))
+            for s in splits
+        ]
+        print(f"{' + '.join(names)}: {inner.mean():.1%} within, {np.mean(tested):.1%} on test")
+
+
+if __name__ == "__main__":
+    command_for(cosines, jhmdb)()
