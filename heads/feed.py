@@ -63,7 +63,7 @@ class Feed:
         memory_gb: float = MEMORY_GB,
         profile_terms: int = 1,
     ) -> None:
-        self._source, self._length, self._reduce = source, length, reduce
+        self._source, self.length, self._reduce = source, length, reduce
         self._free_bytes = memory_gb * 1e9
         self._cached: dict[str, ClipInput] = {}
         self._profile_terms = profile_terms
@@ -89,7 +89,7 @@ class Feed:
         return torch.stack([self._profiles[clip_id] for clip_id in clip_ids])
 
     def _read(self, clip_id: str) -> ClipInput:
-        clip = read_input(self._source, clip_id, self._length, self._reduce)
+        clip = read_input(self._source, clip_id, self.length, self._reduce)
         self._profiles[clip_id] = profile_of(clip.pooled, self._profile_terms)
         size = clip.features.nbytes + clip.pooled.nbytes
         # Nothing is evicted: with every clip read once an epoch, no other policy hits more often.

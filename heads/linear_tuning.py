@@ -19,6 +19,8 @@ from stores.manifest import Entry
 PENALTY, PENALTY_PER_CHANNEL = 100.0, 0.2
 PENALTY_STEPS = 3  # how many factors of ten it may move either way
 WHITENING_CLIPS = 256
+# Long clips usually have an order, so for them the form that sees it wins a tie in the score.
+LONG_CLIP_SEGMENTS, TIE = 16, 0.005
 
 
 @dataclass(frozen=True)
@@ -47,15 +49,20 @@ class LinearFitter:
         """The fitter that the held-out clips speak for, and its logits for them."""
         best, logits = self, self._held_out_logits(folds)
 
-        def adopts(candidate: Self) -> bool:
+        def adopts(candidate: Self, is_expected: bool = False) -> bool:
             nonlocal best, logits
-            tried = candidate._held_out_logits(folds)
-            if is_better := held_out.improves({LINEAR: tried}, on={LINEAR: logits}):
-                best, logits = candidate, tried
+            new, old = {LINEAR: candidate._held_out_logits(folds)}, {LINEAR: logits}
+            if is_expected:
+                is_better = held_out.main_metric(new) >= held_out.main_metric(old) - TIE
+            else:
+                is_better = held_out.improves(new, on=old)
+            if is_better:
+                best, logits = candidate, new[LINEAR]
             return is_better
 
-        if may_see_order and (whitening := self._whitening(folds[0].train)) is not None:
-            adopts(replace(self, whitening=whitening))
+        if may_see_order and (segments := self.feed.length) > 1:
+            ordered = replace(self, whitening=self._whitening(folds[0].train))
+            adopts(ordered, is_expected=segments >= LONG_CLIP_SEGMENTS)
         for factor in (0.1, 10):
             for _ in range(PENALTY_STEPS):
                 if not adopts(replace(best, penalty=best.penalty * factor)):
@@ -64,12 +71,10 @@ class LinearFitter:
                 break
         return best, logits
 
-    def _whitening(self, train: Sequence[Entry]) -> Tensor | None:
-        """None for clips of a single segment, which have no order."""
+    def _whitening(self, train: Sequence[Entry]) -> Tensor:
         sample = train[:: max(1, len(train) // WHITENING_CLIPS)]
         inputs = self.feed.stream([entry.clip.id for entry in sample], BATCH_CLIPS)
-        sequences = [clip.pooled for clip in inputs]
-        return slow_whitening(sequences, self._profiles(sample)) if len(sequences[0]) > 1 else None
+        return slow_whitening((clip.pooled for clip in inputs), self._profiles(sample))
 
     def _held_out_logits(self, folds: Sequence[Fold]) -> Tensors:
         return concatenated(

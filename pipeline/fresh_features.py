@@ -103,5 +103,5 @@ def _rebuild(run: Run, wanted: FeatureSpec, weights: Sequence[Path], device: str
         given += weights
     backbone, spec = FeatureSettings.like(wanted, given[0] if given else None).load()
     heading = f"{run.folder} was trained on other features; name its weights with --weights:"
-    require_same(wanted.as_dict(), spec.as_dict(), heading, RunError)
+    require_same(wanted.value_fields(), spec.value_fields(), heading, RunError)
     return Embedder(backbone, spec, device)
