@@ -48,7 +48,7 @@ def order():
     """The VideoGraph paper's Table 4. Pauses keep a burst across a cut from telling the order."""
     manifest = make_routines(WEIZMANN, WORK / "order", takes=3, pause_frames=8)
     store = i3d_store(manifest, "order", "--segments=32", "--size=112", "--grid=1")
-    heads = ["pooling", "actionvlad", "timeception", "videograph", "transformer"]
+    heads = ["pooling", "actionvlad", "timeception", "videograph:plain", "transformer"]
     sweep(manifest, store, heads, "--set=channels=128", *(f"--order={name}" for name in ORDERS))
 
 
@@ -88,17 +88,6 @@ def weizmann_manifest():
     return manifest
 
 
-def weizmann():
-    """The ten plain classes, leaving one actor out."""
-    manifest = weizmann_manifest()
-    sweep(manifest, i3d_store(manifest, "weizmann"), ["pooling", "videograph"], "--folds=9")
-
-
-def fights():
-    """Five folds that keep each recording together."""
-    sweep(FIGHTS, i3d_store(FIGHTS, "fights"), ["pooling", "videograph"], "--folds=5")
-
-
 def cost_of_fast(name, manifest):
     stores = [
         i3d_store(manifest, name + "".join(flag), "--segments=16", "--grid=1", *flag)
@@ -113,8 +102,7 @@ def cost_of_fast(name, manifest):
     spread = f"median {np.median(cosines):.4f}, least {min(cosines):.4f}"
     print(f"cosine of {len(cosines)} of {16 * len(exact.ids)} bursts that stayed: {spread}")
     for store in stores:
-        sweep(manifest, store, ["pooling"], "--folds=3", "--seeds=20")
-        sweep(manifest, store, ["videograph"], "--folds=3", "--set=channels=128")
+        sweep(manifest, store, ["pooling"], "--folds=3", "--seeds=1")
 
 
 def fast_weizmann():
@@ -126,4 +114,4 @@ def fast_fights():
 
 
 if __name__ == "__main__":
-    command_for(routines, order, demo, bends, weizmann, fights, fast_weizmann, fast_fights)()
+    command_for(routines, order, demo, bends, fast_weizmann, fast_fights)()

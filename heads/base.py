@@ -34,6 +34,8 @@ class Head(nn.Module):
     summary: ClassVar[str] = ""
     # The upper limit of the batch size when it is chosen automatically.
     largest_batch = 32
+    # The lower limit of the epochs when they are chosen automatically.
+    fewest_epochs = 25
 
     def __init__(self, settings: Any, task: Task, row_shape: Sequence[int]) -> None:
         super().__init__()

@@ -23,7 +23,6 @@ from stores.files import replacing
 from stores.manifest import Entry
 from stores.progress import progress_bar
 
-MIN_EPOCHS = 25
 MIN_STEPS = 150
 WARM_UP_SHARE = 0.05
 SNAPSHOT_EPOCHS = 10  # snapshots are kept for this many epochs at the start and at the end
@@ -58,7 +57,9 @@ class Trainer:
         batch_size = recipe.batch_size or min(max(8, len(train) // 16), head.largest_batch)
         # Near-equal batches: a last one of a single clip would break the batch norms.
         self._steps = min(math.ceil(len(train) / batch_size), len(train) // 2)
-        self.epochs: int = recipe.epochs or max(MIN_EPOCHS, math.ceil(MIN_STEPS / self._steps))
+        self.epochs: int = recipe.epochs or max(
+            head.fewest_epochs, math.ceil(MIN_STEPS / self._steps)
+        )
         self._targets = head.targets(train)
         weights = head.task.class_weights(recipe.class_weights, train)
         self._class_weights = {output: w.to(self._device) for output, w in weights.items()}

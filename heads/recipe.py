@@ -49,7 +49,7 @@ class Recipe:
     clip_length: int | None = number(None, 1, 65536)
     draws: int = number(1, 1, 1000)  # samples of segments whose scores evaluation averages
     order: Order = "natural"  # of the segments in training and validation
-    epochs: int | None = number(None, 1)  # None: enough for MIN_EPOCHS and MIN_STEPS
+    epochs: int | None = number(None, 1)  # None: the head's fewest, or enough for MIN_STEPS
     batch_size: int | None = number(None, 2)  # None: grows with the training set
     optimizer: Literal["adamw", "adam", "sgd"] = "adamw"
     learning_rate: float = number(1e-3, 1e-12)

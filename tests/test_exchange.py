@@ -66,9 +66,9 @@ def test_export_then_import_gives_the_same_run(tmp_path, longact, layout):
     longact("import", tmp_path / "npy", tmp_path / "imported.zarr")
     scores = []
     for features in (store, tmp_path / "imported.zarr"):
-        run = train(
-            manifest, features, features.with_suffix(".run"), settings={"epochs": 3, "nodes": 9}
-        )
+        # The plain head max-pools space, as `export` does.
+        options = {"preset": "plain", "settings": {"epochs": 3, "nodes": 9}}
+        run = train(manifest, features, features.with_suffix(".run"), **options)
         scores.append(evaluate(run.folder).scores["label"])
     np.testing.assert_array_equal(*scores)
     (tmp_path / "npy/abcd0.npy").unlink()

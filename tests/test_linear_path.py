@@ -18,12 +18,13 @@ from heads.splits import Fold, validation_folds
 from heads.tasks.multi_label import MultiLabel
 from heads.tasks.single_label import SingleLabel
 from heads.training import train
+from pipeline.demo.encoding import write_video
 from stores.classes import ClassList
 from stores.clips import Clip
 from stores.errors import RunError, TableError
 from stores.manifest import Entry
 from stores.tables import write_table
-from tests.support.features import make_routines, make_store
+from tests.support.features import event_features, make_routines, make_store
 
 THREE = {"label": list("abc")}, ClassList()
 BRIEF = {"nodes": 12, "hidden": 32, "epochs": 3}
@@ -78,6 +79,43 @@ def test_a_default_head_answers_as_logistic_regression_on_train_and_val(tmp_path
     assert validation == run.metrics["accuracy"] < 1
     everything = evaluate(run.folder, split="all")
     assert (everything.scores["label"].argmax(axis=1) == labels)[:45].all()
+
+
+def test_the_linear_path_alone_can_tell_order(tmp_path):
+    data = make_routines(tmp_path, per_class=6)
+    run = train(*data, tmp_path / "run", settings=BRIEF | {"epochs": 1})
+    assert not run.load_model().uses_network
+    found = [evaluate(run.folder, order=o).metrics["accuracy"] for o in ("natural", "reversed")]
+    assert found == [1, 0]
+
+
+def test_the_network_is_used_where_no_linear_model_can_tell_the_classes(tmp_path):
+    """A clip's class is whether it holds the same event twice."""
+    rng = np.random.default_rng(0)
+    events = {f"{n}.mp4": (n % 2, n // 2 % 2) for n in range(80)}
+    store = make_store(tmp_path, {v: event_features(e, rng, 6, 1) for v, e in events.items()})
+    write_table(
+        tmp_path / "m.csv", ["video", "label"], [(v, a == b) for v, (a, b) in events.items()]
+    )
+    run = train(tmp_path / "m.csv", store, tmp_path / "run", settings=BRIEF | {"epochs": 12})
+    assert run.load_model().uses_network
+    assert evaluate(run.folder).metrics["accuracy"] == 1
+
+
+def test_blank_footage_is_marked_and_new_clips_of_a_known_class_are_not(
+    shared, kinetics_weights, tmp_path, longact
+):
+    clips = [(v, v.parent.name) for v in sorted(shared.glob("data/jhmdb/*/0[13579].mp4"))]
+    rows = [row for row in clips if row[1] in ("golf", "pour", "sit")]
+    write_table(table := tmp_path / "m.csv", ["video", "label"], rows)
+    options = "--weights", kinetics_weights, "--segments=1", "--size=112"
+    longact("extract", table, tmp_path / "s.zarr", *options)
+    longact("train", table, tmp_path / "s.zarr", tmp_path / "run", "--head=pooling", "--all")
+    black = write_video(tmp_path / "black.mp4", np.zeros((30, 120, 160, 3), np.uint8))
+    command = "predict", tmp_path / "run", black, shared / "data/jhmdb/golf/02.mp4"
+    found = json.loads(longact(*command, "--json").stdout)
+    assert [prediction["unfamiliar"] for prediction in found] == [True, False]
+    assert "unlike anything in training" in longact(*command).stdout.splitlines()[0]
 
 
 def test_all_learns_from_every_labelled_clip(tmp_path, longact):

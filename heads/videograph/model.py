@@ -67,6 +67,8 @@ class VideoGraph(NodeHead):
         )
         if settings.grid > 1:
             self.largest_batch = 8  # each cell of the grid is a graph of its own
+        if settings.linear and self.segments == 1:
+            self.fewest_epochs = 1  # with no order to learn, the linear path nearly always wins
 
     def reduce(self, features: Tensor) -> Tensor:
         return pool_space(features, self.settings.grid)

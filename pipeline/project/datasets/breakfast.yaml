@@ -15,28 +15,28 @@ experiments:
     manifest: breakfast
     features: i3d
     options:
-      head: [pooling, actionvlad, timeception, videograph, "videograph:authors"]
+      head: ["pooling:plain", actionvlad, timeception, "videograph:plain", "videograph:authors"]
       order: [natural, reversed, random]
   activities-resnet152: # Table 2
     manifest: breakfast
     features: resnet152
-    options: {head: [pooling, actionvlad, timeception, videograph]}
+    options: {head: ["pooling:plain", actionvlad, timeception, "videograph:plain"]}
   actions-i3d: # Table 2
     manifest: breakfast-actions
     features: i3d
-    options: {head: [pooling, actionvlad, timeception, videograph]}
+    options: {head: ["pooling:plain", actionvlad, timeception, "videograph:plain"]}
   actions-resnet152: # Table 2
     manifest: breakfast-actions
     features: resnet152
-    options: {head: [pooling, actionvlad, timeception, videograph]}
+    options: {head: ["pooling:plain", actionvlad, timeception, "videograph:plain"]}
   nodes: # Table 3
     manifest: breakfast
     features: i3d
-    options: {vary: "node_init=random,sobol,kmeans"}
+    options: {head: "videograph:plain", vary: "node_init=random,sobol,kmeans"}
   training-order: # Figure 8
     manifest: breakfast
     features: i3d
-    options: {vary: "order=natural,random", order: [natural, random]}
+    options: {head: "videograph:plain", vary: "order=natural,random", order: [natural, random]}
 
 reports: [activities-i3d, training-order]
 submissions: {}

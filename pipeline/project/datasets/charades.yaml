@@ -13,15 +13,17 @@ experiments:
   i3d:
     manifest: charades
     features: i3d
-    options: {head: [pooling, actionvlad, timeception, videograph], set: [node_init=sobol]}
+    options:
+      head: ["pooling:plain", actionvlad, timeception, "videograph:plain"]
+      set: [node_init=sobol]
   resnet152:
     manifest: charades
     features: resnet152
-    options: {head: [pooling, timeception]}
+    options: {head: ["pooling:plain", timeception]}
 
 reports: [i3d]
 submissions:
-  charades.txt: i3d/videograph/seed0
+  charades.txt: i3d/videograph%3Aplain/seed0
 supervision: {}
 
 # Options of every `longact sweep`.

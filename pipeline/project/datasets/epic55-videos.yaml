@@ -12,11 +12,13 @@ experiments:
   heads: # Table 2
     manifest: epic55-videos
     features: i3d
-    options: {head: [pooling, actionvlad, timeception, videograph], set: [node_init=sobol]}
+    options:
+      head: ["pooling:plain", actionvlad, timeception, "videograph:plain"]
+      set: [node_init=sobol]
   nodes: # Table 3
     manifest: epic55-videos
     features: i3d
-    options: {vary: "node_init=random,sobol,kmeans"}
+    options: {head: "videograph:plain", vary: "node_init=random,sobol,kmeans"}
 
 reports: [heads]
 submissions: {}
