@@ -1,5 +1,6 @@
 """A clip is a video, or a span of one, with an id."""
 
+import math
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -23,6 +24,16 @@ class Clip:
     stop_seconds: float | None = None
     fps: float | None = None  # only for a series of pictures, which records no frame rate
     region: Region | None = None  # None uses the region in the store's spec
+
+    @property
+    def end_seconds(self) -> float:
+        """The stop, or infinity for a clip that runs to the end."""
+        return math.inf if self.stop_seconds is None else self.stop_seconds
+
+    @property
+    def is_point(self) -> bool:
+        """Whether it marks a moment. A timeline can learn one, but it has no frames to extract."""
+        return self.stop_seconds == self.start_seconds
 
     @property
     def span(self) -> str:

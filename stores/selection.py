@@ -38,6 +38,9 @@ class Selection:
 
     def add(self, clip: Clip, stored: StoredClip, fingerprint: str | None = None) -> None:
         """Record the clip's features. A span of an imported video is cut out by its times."""
+        if clip.is_point:
+            self.missing[clip.id] = "it is a point in time, which only --head timeline can learn"
+            return
         content, stored_extent = split_fingerprint(fingerprint or stored.fingerprint)
         if clip.span and not stored_extent:
             cut = self._segments[clip.id] = _segments_within(self.store.times_of(stored), clip)

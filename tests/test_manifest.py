@@ -85,6 +85,7 @@ def test_a_workbook_gives_the_same(tmp_path):
         ("video,label\n", "lists no clips"),
         ("video,label\na.mp4,caf\xe9".encode("cp1252"), "not UTF-8"),
         ("video,label\na.mp4,x\na.mp4,y", "line 3: the id 'a.mp4' repeats line 2"),
+        ("video,start,stop,label\na,1,2,x\na,1,2,x", "line 3: the id 'a@1-2' repeats line 2"),
         ("video,label\na.mp4,cut,dice", "line 2: 3 cells under 2 columns"),
         ('video,label\na.mp4,"cut\nb.mp4,x', "line 2: a quote is opened"),
         ("video,label,Label\na.mp4,x,y", "more than one column is named 'label'"),
@@ -119,6 +120,18 @@ def test_mistakes_are_named_with_file_and_line(tmp_path, text, message):
 def test_stage_one_ignores_labels_and_splits(tmp_path):
     (tmp_path / "m.csv").write_text("video,label,split,start\na.mp4,Cut,x,\nb.mp4,cut,,1:00")
     assert [clip.id for clip in read_clips(tmp_path / "m.csv")] == ["a.mp4", "b.mp4@60-"]
+
+
+def test_a_table_of_events_may_hold_points_scores_and_one_span_twice(tmp_path):
+    (tmp_path / "m.classes.csv").write_text("name\nknock\nwalk\ntalk\n")
+    rows = "a,0,0,knock,0\na,1,5,walk,0.5\na,1,5,talk,good\na,7,,Unannotated,"
+    manifest = read(tmp_path, f"video,start,stop,label,score\n{rows}")
+    assert [e.clip.is_point for e in manifest.entries] == [True, False, False, False]
+    assert [e.score for e in manifest.entries] == [0, 0.5, None, None]
+    assert [e.is_unannotated for e in manifest.entries] == [False, False, False, True]
+    assert [clip.id for clip in read_clips(tmp_path / "m.csv")] == ["a@0-0", "a@1-5", "a@7-"]
+    write_manifest(manifest, tmp_path / "again.csv")
+    assert read_manifest(tmp_path / "again.csv").entries == manifest.entries
 
 
 def test_the_main_noun_comes_first(tmp_path):

@@ -6,7 +6,7 @@ from stores.clips import Clip
 from stores.files import PathName
 from stores.manifest.checks import check_labels
 from stores.manifest.folder import read_folder
-from stores.manifest.model import SPLITS, Entry, Manifest, TaskKind
+from stores.manifest.model import SPLITS, UNANNOTATED, Entry, Manifest, TaskKind
 from stores.manifest.table import read_csv, write_manifest
 from stores.tables import printable
 
@@ -14,6 +14,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 
 __all__ = [
     "SPLITS",
+    "UNANNOTATED",
     "Entry",
     "Manifest",
     "TaskKind",
@@ -32,7 +33,7 @@ def read_manifest(source: PathName) -> Manifest:
     """
     path = Path(source)
     manifest = read_folder(path) if path.is_dir() else read_csv(path)
-    check_labels(manifest)
+    check_labels(manifest, spans_may_coincide=True)
     return manifest
 
 

@@ -1,6 +1,5 @@
 """Finding mistakes in labels and splits that would give a wrong score without any error."""
 
-import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -15,13 +14,14 @@ RARE_BESIDE = {1: 3, 2: 12, 3: 30}
 SHORTEST_NAME_WITH_TYPOS = 3
 
 
-def check_labels(manifest: Manifest) -> None:
+def check_labels(manifest: Manifest, spans_may_coincide: bool = False) -> None:
+    """`spans_may_coincide` lets rows give one span different labels, as a timeline's may."""
     problems = [
         *_misspelt(manifest),
         *_unassigned(manifest),
         *_groups_across_splits(manifest),
         *_footage_across_splits(manifest),
-        *_contradictions(manifest),
+        *_contradictions(manifest, spans_may_coincide),
     ]
     refuse(manifest.source, problems)
 
@@ -61,7 +61,7 @@ def _differ_in_number(name: str, other: str) -> bool:
 
 def _first_uses(manifest: Manifest) -> dict[tuple[str, str], Entry]:
     first_use: dict[tuple[str, str], Entry] = {}
-    for entry in manifest.entries:
+    for entry in (entry for entry in manifest.entries if not entry.is_unannotated):
         for named in entry.classes:
             first_use.setdefault(named, entry)
     return first_use
@@ -114,11 +114,11 @@ def _footage_across_splits(manifest: Manifest) -> Iterator[str]:
         earlier[key] = max(earlier.get(key, entry), entry, key=_stop)
 
 
-def _contradictions(manifest: Manifest) -> Iterator[str]:
+def _contradictions(manifest: Manifest, spans_may_coincide: bool) -> Iterator[str]:
     first_use: dict[tuple[str, str], Entry] = {}
     for entry in manifest.entries:
         # EPIC-KITCHENS gives some spans two actions, one for each hand.
-        if entry.classes and not (entry.verb and entry.clip.span):
+        if entry.classes and not ((entry.verb or spans_may_coincide) and entry.clip.span):
             first = first_use.setdefault((entry.content, entry.clip.extent), entry)
             if set(first.classes) != set(entry.classes):
                 one, other = ("|".join(name for _, name in e.classes) for e in (first, entry))
@@ -137,4 +137,4 @@ def _how_alike(first: Entry, second: Entry) -> str:
 
 
 def _stop(entry: Entry) -> float:
-    return entry.clip.stop_seconds or math.inf
+    return entry.clip.end_seconds

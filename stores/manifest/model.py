@@ -1,6 +1,5 @@
 """What a manifest holds, whatever it was read from."""
 
-import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -17,6 +16,8 @@ _SPLIT_SPELLINGS = {
 }
 # Annotators' neighbouring spans often share the frame at which they meet.
 TOUCHING_SECONDS = 0.05
+# The label of a stretch that nobody annotated. A timeline neither learns nor scores it.
+UNANNOTATED = "unannotated"
 
 TaskKind = Literal["single-label", "multi-label", "verb-noun"]
 # The column that names each kind of task. An empty cell under "labels" means "none of these".
@@ -43,6 +44,7 @@ class Entry:
     split: str = ""
     subset: str = ""
     group: str = ""
+    score: float | None = None  # of a predicted event
     line: int = field(default=0, compare=False)
     content_hash: str = field(default="", compare=False)
 
@@ -63,11 +65,15 @@ class Entry:
         named = {"label": self.labels, "verb": verbs, "noun": self.nouns}
         return [(kind, name) for kind, names in named.items() for name in names]
 
+    @property
+    def is_unannotated(self) -> bool:
+        return [label.casefold() for label in self.labels] == [UNANNOTATED]
+
 
 def shares_footage(first: Entry, second: Entry) -> bool:
     """Whether they show the same content, in equal spans or ones that overlap, not just touch."""
     one, other = first.clip, second.clip
-    stop = min(one.stop_seconds or math.inf, other.stop_seconds or math.inf)
+    stop = min(one.end_seconds, other.end_seconds)
     shared = stop - max(one.start_seconds, other.start_seconds)
     if one.region and other.region and one.region.is_apart_from(other.region):
         return False

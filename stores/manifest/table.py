@@ -4,6 +4,7 @@ import os
 import posixpath
 import re
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote, unquote_to_bytes
@@ -39,11 +40,19 @@ def read_csv(path: Path, with_labels: bool = True) -> Manifest:
     folder = path.parent.resolve()
     entries: dict[str, Entry] = {}
     for row in (row for row in table.rows if row["video"]):
+        cells = {meaning: row[name] for meaning, name in columns.items()}
         try:
-            entry = _entry(Row(row.line, {m: row[name] for m, name in columns.items()}), folder)
+            entry = _entry(Row(row.line, cells | {"score": row["score"]}), folder)
         except ValueError as error:
             problems.append(f"line {row.line}: {error}")
             continue
+        # Events of different classes may have the same span, and each needs an id of its own.
+        if entry.clip.span and not row["id"] and (same := entries.get(entry.clip.id)):
+            if not with_labels:
+                continue
+            if entry.labels != same.labels:
+                name = f"{entry.clip.id} {'|'.join(entry.labels)}".strip()
+                entry = replace(entry, clip=replace(entry.clip, id=name))
         if (first := entries.setdefault(entry.clip.id, entry)) is not entry:
             problems.append(f"line {row.line}: the id '{entry.clip.id}' repeats {first.where}")
     refuse(path, problems)
@@ -68,7 +77,7 @@ def write_manifest(manifest: Manifest, path: PathName, replace: bool = False) ->
         "id": lambda entry: entry.clip.id,
         "video": lambda entry: video_cell(os.path.relpath(entry.clip.video, folder)),
         "start": lambda entry: entry.clip.start_seconds if entry.clip.span else "",
-        "stop": lambda entry: entry.clip.stop_seconds or "",
+        "stop": lambda entry: _or_blank(entry.clip.stop_seconds),
         "fps": lambda entry: entry.clip.fps or "",
         "region": lambda entry: str(entry.clip.region or ""),
         manifest.label_column: lambda entry: entry.verb or "|".join(entry.labels),
@@ -77,6 +86,7 @@ def write_manifest(manifest: Manifest, path: PathName, replace: bool = False) ->
         "split": lambda entry: entry.split,
         "subset": lambda entry: entry.subset,
         "group": lambda entry: entry.group,
+        "score": lambda entry: _or_blank(entry.score),
     }
     columns = {name: [cell(entry) for entry in manifest.entries] for name, cell in cells.items()}
     used = {name: values for name, values in columns.items() if set(values) != {""}}
@@ -88,6 +98,10 @@ def video_cell(path: PathName) -> str:
     """The path itself or, where a cell could not hold that, its percent-encoded form."""
     text = os.fspath(path)
     return URL_PREFIX + quote(os.fsencode(text)) if _UNFIT_FOR_A_CELL.search(text) else text
+
+
+def _or_blank(value: float | None) -> float | str:
+    return "" if value is None else value
 
 
 def _task(path: Path, columns: Collection[str]) -> TaskKind | None:
@@ -118,6 +132,7 @@ def _entry(row: Row, folder: Path) -> Entry:
         split=split,
         subset=row["subset"],
         group=row["group"],
+        score=_score(row["score"]),
         line=row.line,
     )
 
@@ -132,8 +147,8 @@ def _clip(row: Row, folder: Path) -> Clip:
         raise ValueError("names no video")
     start = parse_seconds(row["start"]) if row["start"] else 0.0
     stop = parse_seconds(row["stop"]) if row["stop"] else None
-    if stop is not None and stop <= start:
-        raise ValueError(f"stop ({row['stop']}) is not after start ({row['start'] or 0})")
+    if stop is not None and stop < start:
+        raise ValueError(f"stop ({row['stop']}) is before start ({row['start'] or 0})")
     video = Path(os.path.normpath(folder / name))
     # A video file records its own frame rate, so the `fps` cell is ignored for it.
     fps = _rate(row["fps"]) if row["fps"] and holds_stills(video) else None
@@ -147,6 +162,14 @@ def _rate(text: str) -> float:
     if not 1 / MAX_FPS <= fps <= MAX_FPS:
         raise ValueError(f"fps '{text:.40}' is not a frame rate")
     return fps
+
+
+def _score(text: str) -> float | None:
+    """A predicted event's probability. A column of that name may also hold the user's own notes."""
+    with suppress(ValueError):
+        if 0 <= (score := float(text.replace(",", "."))) <= 1:
+            return score
+    return None
 
 
 def _several(cell: str) -> tuple[str, ...]:
