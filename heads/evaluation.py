@@ -16,6 +16,7 @@ from heads.scoring import BATCH_CLIPS, score
 from heads.tasks import Metrics, Scores, Task
 from longact_runtime.devices import choose_device
 from stores.errors import RunError, SettingsError, TableError
+from stores.events import Timeline
 from stores.files import PathName, refuse_foreign_file, write_json
 from stores.location import Where
 from stores.manifest import Entry, read_manifest
@@ -38,6 +39,9 @@ class Evaluation:
         metrics: The task's metrics, as fractions.
         name: Its folder's name within the run's evaluations.
         saved_in: The folder that holds its metrics.json and predictions.csv.
+        timelines: For a timeline run, what it found in each entry. An entry is then a recording,
+            or a held-out block of one, and its `events` are the true ones. Those labelled
+            "unannotated" mark the stretches that are not scored.
     """
 
     task: Task
@@ -46,6 +50,7 @@ class Evaluation:
     metrics: Metrics
     name: str
     saved_in: Path | None = None
+    timelines: Sequence[Timeline] = ()
 
     def save(self, folder: Path) -> None:
         columns = self.task.prediction_columns(self.entries, self.scores)

@@ -8,6 +8,7 @@ from typing import Literal, Self
 
 from stores.classes import ClassList
 from stores.clips import Clip
+from stores.events import Event
 
 SPLITS = ("train", "val", "test")
 _SPLIT_SPELLINGS = {
@@ -45,6 +46,7 @@ class Entry:
     subset: str = ""
     group: str = ""
     score: float | None = None  # of a predicted event
+    events: tuple[Event, ...] = ()  # what is annotated in it, if it is a timeline's recording
     line: int = field(default=0, compare=False)
     content_hash: str = field(default="", compare=False)
 

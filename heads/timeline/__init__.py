@@ -1,0 +1,1 @@
+"""Timelines: learning from annotated recordings when things happen."""
