@@ -2,6 +2,8 @@ from extract.backbones import Backbone as Backbone
 from extract.backbones import BackboneKind as BackboneKind
 from extract.backbones import BackboneRequest as BackboneRequest
 from extract.backbones.base import MeanOverTime as MeanOverTime
+from extract.cutting import Cuts as Cuts
+from extract.cutting import cut as cut
 from extract.job import Extraction as Extraction
 from extract.job import extract as extract
 from extract.kinetics import kinetics_scores as kinetics_scores
@@ -18,6 +20,9 @@ from heads.run import Run as Run
 from heads.tasks import Batch as Batch
 from heads.tasks import Task as Task
 from heads.training import train as train
+from pipeline.annotations.dataset_export import export_dataset as export_dataset
+from pipeline.annotations.exporting import export_annotations as export_annotations
+from pipeline.annotations.importing import import_annotations as import_annotations
 from pipeline.cluster.compute import ComputeOptions as ComputeOptions
 from pipeline.cluster.extraction import start_cluster as start_cluster
 from pipeline.datasets import read_dataset as read_dataset

@@ -17,6 +17,10 @@ class TableError(LongactError, ValueError):
     """A manifest, class list, rule table or annotation file is wrong or ambiguous."""
 
 
+class NoHeaderError(TableError):
+    """A table lacks the columns that were asked for, so it may be a table of another kind."""
+
+
 class VideoError(LongactError):
     """A video, or the wanted part of it, cannot be read."""
 

@@ -4,13 +4,13 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from stores.errors import LongactError
+from stores.errors import LongactError, listing
 
 PathName = str | os.PathLike[str]
 
@@ -49,6 +49,25 @@ def refuse_foreign_file(path: Path, what: str, signature: bytes) -> None:
         if not start or re.match(signature, start, re.DOTALL):
             return
     raise LongactError(f"{path}: exists and is not {what} that longact wrote; choose another path")
+
+
+def refuse_to_replace(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Raise if the folder holds any of the named files with other content."""
+    if taken := [
+        name
+        for name, content in files.items()
+        if os.path.lexists(path := folder / name)
+        and not (path.is_file() and path.read_bytes() == content)
+    ]:
+        raise LongactError(listing(f"{folder}: these would be lost; choose a new folder:", taken))
+
+
+def write_new_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Write the named files, or none of them if one would replace other content."""
+    refuse_to_replace(folder, files)
+    for name, content in files.items():
+        with replacing(folder / name) as partial:
+            partial.write_bytes(content)
 
 
 def sha256_of(path: Path) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from stores.errors import TableError, listing
+from stores.errors import NoHeaderError, TableError, listing
 from stores.files import replacing
 from stores.workbooks import read_sheet
 
@@ -20,6 +20,8 @@ _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _EXTENSION = re.compile(r"\.[A-Za-z]\w{1,4}$")
 
 _Record = tuple[int, list[str]]  # a line's number and its cells
+# The header's line and names, the records below it, and the cells of the lines above it.
+_Parts = tuple[int, list[str], Iterable[_Record], list[list[str]]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,18 +39,24 @@ class Table:
     columns: list[str]
     """The names in lower case. A blank one becomes `column 3`, and a repeated one `name (2)`."""
     rows: list[Row]
+    above: list[list[str]]
+    """The cells of the lines above the header."""
 
 
-def read_table(path: Path, required: Sequence[str], optional: Collection[str] = ()) -> Table:
+def read_table(
+    path: Path,
+    required: Sequence[str],
+    optional: Collection[str] = (),
+    header_within: int = HEADER_WITHIN_LINES,
+) -> Table:
     """Read a CSV or .xlsx file as text. No `required` or `optional` column may be there twice."""
     if path.is_file() and path.stat().st_size > MAX_BYTES:
         raise TableError(f"{path}: is past the limit of {MAX_BYTES >> 20} MiB for a table")
     problems: list[str] = []
-    records: Iterable[_Record]
     if path.suffix.lower() == ".xlsx":
-        header_line, header, records = _read_workbook(path, required)
+        header_line, header, records, above = _read_workbook(path, required, header_within)
     else:
-        header_line, header, records = _read_csv(path, required, problems)
+        header_line, header, records, above = _read_csv(path, required, header_within, problems)
     columns: list[str] = []
     for number, name in enumerate(header, start=1):
         if earlier := header[: number - 1].count(name) if name else 0:
@@ -61,7 +69,7 @@ def read_table(path: Path, required: Sequence[str], optional: Collection[str] = 
         for line, cells in records
     ]
     refuse(path, problems)
-    return Table(columns, rows)
+    return Table(columns, rows, above)
 
 
 def read_text(path: Path) -> str:
@@ -107,34 +115,37 @@ def as_csv(columns: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
     return text.getvalue()
 
 
-def _read_workbook(path: Path, required: Sequence[str]) -> tuple[int, list[str], list[_Record]]:
+def _read_workbook(path: Path, required: Sequence[str], header_within: int) -> _Parts:
     records = read_sheet(path, MAX_BYTES)
-    for index, (line, cells) in enumerate(records[:HEADER_WITHIN_LINES]):
+    for index, (line, cells) in enumerate(records[:header_within]):
         if header := _as_header(cells, required):
             below = records[index + 1 :]
             width = max((len(cells) for _, cells in below), default=0)
-            return line, header + [""] * (width - len(header)), below
+            above = [cells for _, cells in records[:index]]
+            return line, header + [""] * (width - len(header)), below, above
     raise _no_header(path, required)
 
 
 def _read_csv(
-    path: Path, required: Sequence[str], problems: list[str]
-) -> tuple[int, list[str], Iterator[_Record]]:
+    path: Path, required: Sequence[str], header_within: int, problems: list[str]
+) -> _Parts:
     text = read_text(path)
     if text.count("\n") > MAX_LINES:
         raise TableError(f"{path}: is past the limit of {MAX_LINES:,} lines")
     lines = io.StringIO(text).readlines()
-    for number, line in enumerate(lines[:HEADER_WITHIN_LINES], start=1):
+    for number, line in enumerate(lines[:header_within], start=1):
         for delimiter in DELIMITERS:
-            cells = next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True))
-            if header := _as_header(cells, required):
+            if header := _as_header(_cells(line, delimiter), required):
                 key = header.index(required[0])
-                return (
-                    number,
-                    header,
-                    _records(lines, number, delimiter, len(header), key, problems),
-                )
+                records = _records(lines, number, delimiter, len(header), key, problems)
+                above = [_cells(earlier, delimiter) for earlier in lines[: number - 1]]
+                return number, header, records, above
     raise _no_header(path, required)
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    cells = next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True))
+    return [cell.strip() for cell in cells]
 
 
 def _records(
@@ -192,7 +203,7 @@ def _as_header(cells: Sequence[str], required: Collection[str]) -> list[str] | N
 
 
 def _no_header(path: Path, required: Sequence[str]) -> TableError:
-    return TableError(f"{path}: found no header row that names {', '.join(required)}")
+    return NoHeaderError(f"{path}: found no header row that names {', '.join(required)}")
 
 
 def _escape(cell: object) -> object:

@@ -219,6 +219,13 @@ def test_breakfast_loads_whole(annotations, tmp_path):
         "take_butter",
         "take_topping",
     ]
+    segments = read_dataset("breakfast-segmentation", tmp_path)
+    check_labels(segments)
+    assert len(segments.entries) == 11_880 - 13  # some are empty
+    assert len({entry.clip.video for entry in segments.split("test")}) == 252
+    first, second = segments.entries[:2]
+    assert (first.clip.id, first.labels) == ("P03_cam01_P03_cereals@0-2", ("SIL",))
+    assert second.clip.start_seconds == 30 / 15
 
 
 def test_breakfast_text_annotations_beside_videos_whose_names_repeat(tmp_path):

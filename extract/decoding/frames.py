@@ -50,14 +50,14 @@ def decode_clips(
     on_packet: Callable[[], None] = lambda: None,
 ) -> Iterator[DecodingPlan | Picture]:
     """Decode clips that share a video and region. Raises VideoError if the whole video fails."""
-    return _reading(clips, on_packet, lambda reader: _decode(reader, clips, spec), threads)
+    return reading(clips, on_packet, lambda reader: _decode(reader, clips, spec), threads)
 
 
 def frame_times(
     clips: Sequence[Clip], on_packet: Callable[[], None] = lambda: None
 ) -> Iterator[Timeline]:
     """Yield one message: the timeline of the clips' video."""
-    return _reading(clips, on_packet, lambda reader: iter([reader.timeline]), check_end=True)
+    return reading(clips, on_packet, lambda reader: iter([reader.timeline]), check_end=True)
 
 
 def frame_times_if_in_doubt(
@@ -71,7 +71,7 @@ def frame_times_if_in_doubt(
     yield from frame_times(clips, on_packet)
 
 
-def _reading(
+def reading(
     clips: Sequence[Clip],
     on_packet: Callable[[], None],
     use: Callable[[Reader], Iterator[T]],

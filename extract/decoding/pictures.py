@@ -1,4 +1,4 @@
-"""From a decoded frame to the upright RGB square that a backbone sees."""
+"""From a decoded frame to an upright RGB picture, and to the square that a backbone sees."""
 
 from typing import Any
 
@@ -23,20 +23,21 @@ YCGCO_TO_RGB = np.array([[1, -1, 1], [1, 1, 0], [1, -1, -1]], np.float32)
 BLEND_FIELDS = ":".join(f"{n}m=0 1 0 0 2 0 0 1 0:{n}rdiv=0.25" for n in range(4))
 
 
-class PictureMaker:
-    """Scales, orients and crops. It holds FFmpeg's scaler and filters, which are costly to set up.
+class UprightPictureMaker:
+    """Makes pictures as a player shows them. It holds FFmpeg's scaler and filters, which are costly
+    to set up.
 
     If a `region` of the upright picture is given, it is cut out before scaling.
     """
 
-    def __init__(self, spec: FeatureSpec, region: Region | None = None) -> None:
-        self._spec, self._region = spec, region
+    def __init__(self, region: Region | None = None, interpolation: str = "bicubic") -> None:
+        self._region, self._interpolation = region, interpolation.upper()
         self._scaler = VideoReformatter()
         self._graph: Graph | None = None
         self._graph_filters: list[tuple[str, str]] = []
 
     def __call__(self, frame: VideoFrame, pixel_aspect: float) -> NDArray[np.uint8]:
-        size, orientation = self._spec.size, Orientation.of(frame)
+        orientation = Orientation.of(frame)
         filters, columns, rows = [], frame.width, frame.height
         if self._region:
             try:
@@ -55,10 +56,14 @@ class PictureMaker:
             filters.insert(0, ("convolution", BLEND_FIELDS))
         is_hdr = frame.color_trc in (HLG, PQ)
         scaled = self._scaled(self._filtered(frame, filters), width, height, 16 if is_hdr else 8)
-        upright = orientation.upright(scaled)
-        y, x = (max(0, side - size) // 2 for side in upright.shape[:2])
-        square: NDArray[Any] = np.ascontiguousarray(upright[y : y + size, x : x + size])
-        return self._padded(tone_map(square, frame.color_trc) if is_hdr else square)
+        cropped: NDArray[Any] = np.ascontiguousarray(self._cropped(orientation.upright(scaled)))
+        return tone_map(cropped, frame.color_trc) if is_hdr else cropped
+
+    def _scaled_size(self, width: float, height: float) -> tuple[int, int]:
+        return max(1, round(width)), max(1, round(height))
+
+    def _cropped(self, upright: NDArray[Any]) -> NDArray[Any]:
+        return upright
 
     def _filtered(self, frame: VideoFrame, filters: list[tuple[str, str]]) -> VideoFrame:
         if not filters:
@@ -79,9 +84,8 @@ class PictureMaker:
         """Scale to RGB, using the frame's colour matrix and range. Untagged video is BT.601."""
 
         def scale(format: str, **colour: Any) -> NDArray[Any]:
-            interpolation = self._spec.interpolation.upper()
             return self._scaler.reformat(
-                frame, width, height, format, interpolation=interpolation, threads=1, **colour
+                frame, width, height, format, interpolation=self._interpolation, threads=1, **colour
             ).to_ndarray()
 
         matrix = frame.colorspace
@@ -96,6 +100,22 @@ class PictureMaker:
         )
         shares = ((planes / 65535 - (0, 0.5, 0.5)) @ YCGCO_TO_RGB.T).clip(0, 1)
         return np.rint(shares * (2**bits - 1)).astype(f"uint{bits}")
+
+
+class PictureMaker(UprightPictureMaker):
+    """Scales, crops and pads upright pictures to a backbone's square."""
+
+    def __init__(self, spec: FeatureSpec, region: Region | None = None) -> None:
+        super().__init__(region, spec.interpolation)
+        self._spec = spec
+
+    def __call__(self, frame: VideoFrame, pixel_aspect: float) -> NDArray[np.uint8]:
+        return self._padded(super().__call__(frame, pixel_aspect))
+
+    def _cropped(self, upright: NDArray[Any]) -> NDArray[Any]:
+        size = self._spec.size
+        y, x = (max(0, side - size) // 2 for side in upright.shape[:2])
+        return upright[y : y + size, x : x + size]
 
     def _scaled_size(self, width: float, height: float) -> tuple[int, int]:
         spec = self._spec

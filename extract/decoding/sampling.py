@@ -59,7 +59,7 @@ def sample_clip(timeline: Timeline, clip: Clip, spec: FeatureSpec) -> SampledBur
     """Choose the frames of all a clip's segments, avoiding the damage that the timeline records."""
     timeline.require_end_of(clip)
     times, length = timeline.times, spec.burst_frames
-    own_frames = _clip_frames(times, clip, spec.fps)
+    own_frames = clip_frames(times, clip, spec.fps)
     frames = _filling_a_burst(own_frames, length)
     starts = _starts(times, frames, spec, timeline.key_frames)
     first, last = int(frames[0]), int(frames[-1])
@@ -107,7 +107,7 @@ def frames_within(times: NDArray[np.float64], clip: Clip) -> tuple[int, int]:
     return int(first), int(end)
 
 
-def _clip_frames(times: NDArray[np.float64], clip: Clip, fps: float | None) -> NDArray[np.int64]:
+def clip_frames(times: NDArray[np.float64], clip: Clip, fps: float | None) -> NDArray[np.int64]:
     """The clip's frames; with `fps`, the one on screen at each tick of that rate."""
     duration = duration_of(times)
     stop = duration if clip.stop_seconds is None else clip.stop_seconds

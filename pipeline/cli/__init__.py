@@ -9,7 +9,16 @@ from typing import Any
 
 import click
 
-from pipeline.cli import experiments, features, manifests, predictions, projects, runs, stores
+from pipeline.cli import (
+    events,
+    experiments,
+    features,
+    manifests,
+    predictions,
+    projects,
+    runs,
+    stores,
+)
 from stores.errors import LongactError, SettingsError
 
 
@@ -76,6 +85,8 @@ for command in (
     runs.train,
     runs.evaluate,
     predictions.predict,
+    events.annotations,
+    events.cut,
     experiments.report,
     experiments.sweep,
     experiments.table,

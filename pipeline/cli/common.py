@@ -22,7 +22,8 @@ source_argument = click.argument("source", metavar="MANIFEST|FOLDER", type=EXIST
 device_option = click.option("--device", default="auto", help="auto, cpu, cuda or cuda:N.")
 dataset_option = click.option(
     "--dataset",
-    help="breakfast, breakfast-actions, charades, epic55, epic100 or epic55-videos.",
+    help="breakfast, breakfast-actions, breakfast-segmentation, charades, epic55, epic100 or "
+    "epic55-videos.",
 )
 skip_missing_option = click.option(
     "--skip-missing", is_flag=True, help="Leave out clips that the store lacks."

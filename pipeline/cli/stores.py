@@ -83,16 +83,26 @@ def prune(sources: tuple[Path, ...], store: str, dry_run: bool) -> None:
     help="TxC for ActionFormer and OpenTAD; CxT, with a column for each frame, for MS-TCN.",
 )
 @click.option("--pooling", type=POOLINGS, help="How to pool over space.  [default: the store's]")
-def export(folder: Path, **options: Any) -> None:
+@click.option("--manifest", type=EXISTING, help="Also write these events, with their splits.")
+def export(folder: Path, manifest: Path | None, **options: Any) -> None:
     """Write a .npy for each clip, for other tools.
 
-    \b
-    Example:
-      longact export features.zarr exported
-    """
-    from stores.exchange import export_features
+    With --manifest, DIR gets all that ActionFormer needs, or MS-TCN with --layout CxT.
 
-    click.echo(f"{folder}: {export_features(folder=folder, **options)} clips", err=True)
+    \b
+    Examples:
+      longact export features.zarr exported
+      longact export features.zarr data/mine --manifest events.csv --layout CxT
+    """
+    if manifest:
+        from pipeline.annotations.dataset_export import export_dataset
+
+        count = export_dataset(manifest, folder=folder, **options)
+    else:
+        from stores.exchange import export_features
+
+        count = export_features(folder=folder, **options)
+    click.echo(f"{folder}: {count} clips", err=True)
 
 
 @click.command("import")

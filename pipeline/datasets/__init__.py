@@ -13,6 +13,7 @@ from stores.manifest import Manifest
 DATASETS: dict[str, Callable[[Source], Manifest]] = {
     "breakfast": breakfast.activities,
     "breakfast-actions": breakfast.unit_actions,
+    "breakfast-segmentation": breakfast.segmentation,
     "charades": charades.videos,
     "epic55": epic.actions_55,
     "epic100": epic.actions_100,
@@ -31,10 +32,11 @@ def read_dataset(
     """List the clips, labels and splits of a public data set.
 
     Args:
-        name: "breakfast", "breakfast-actions", "charades", "epic55", "epic100" or "epic55-videos".
+        name: "breakfast", "breakfast-actions", "breakfast-segmentation", "charades", "epic55",
+            "epic100" or "epic55-videos".
         annotations: The folder of its annotations.
         videos: The folder of its videos. By default that of the annotations.
-        split: For Breakfast, "paper" (the default) or "s1" to "s4".
+        split: For Breakfast, "paper" or "s1" to "s4". By default "paper", or "s1" for segmentation.
     """
     if name not in DATASETS:
         raise SettingsError(f"no data set is named '{name}'; choose from: {', '.join(DATASETS)}")

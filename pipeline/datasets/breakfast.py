@@ -4,15 +4,16 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from xml.etree import ElementTree
 
 from pipeline.datasets.source import Source
 from stores.classes import ClassList
 from stores.clips import Clip
+from stores.documents import expecting, read_xml
 from stores.errors import SettingsError, TableError
 from stores.manifest import Entry, Manifest
 from stores.tables import read_text
 
+FPS = 15
 # The people tested on: the VideoGraph paper's split, then the four official ones.
 TEST_PEOPLE = {
     "paper": range(47, 55),
@@ -33,10 +34,28 @@ def activities(source: Source) -> Manifest:
 
 
 def unit_actions(source: Source) -> Manifest:
-    entries = [replace(entry, labels=_actions(path)) for entry, path in _videos(source)]
+    entries = [
+        replace(entry, labels=tuple(sorted({name for _, _, name in _actions(path)})))
+        for entry, path in _videos(source)
+    ]
     names = sorted({label for entry in entries for label in entry.labels})
     classes = ClassList({"label": dict.fromkeys(names, "")})
     return Manifest(source.annotations, entries, "multi-label", classes)
+
+
+def segmentation(source: Source) -> Manifest:
+    """A row for each unit action. SIL stays a class, as it does in the published scores."""
+    entries = []
+    for entry, path in _videos(replace(source, split=source.split or "s1")):
+        for first, last, name in _actions(path):
+            start, stop = round((first - 1) / FPS, 6), round(last / FPS, 6)
+            clip = replace(entry.clip, start_seconds=start, stop_seconds=stop)
+            # Before its span, the id is the name that MS-TCN's features of the video have.
+            clip = replace(clip, id=clip.id + clip.span, fps=FPS if clip.video.is_dir() else None)
+            entries.append(replace(entry, clip=clip, labels=(name,)))
+    names = sorted({entry.labels[0] for entry in entries})
+    classes = ClassList({"label": dict.fromkeys(names, "")})
+    return Manifest(source.annotations, entries, "single-label", classes)
 
 
 def _videos(source: Source) -> list[tuple[Entry, Path]]:
@@ -66,20 +85,19 @@ def _videos(source: Source) -> list[tuple[Entry, Path]]:
     return [found[id_] for id_ in sorted(found)]
 
 
-def _actions(path: Path) -> tuple[str, ...]:
-    try:
-        # Some files have an action that ends before it starts, and so holds no frame.
-        names = {name for first, last, name in _action_spans(path) if int(last) >= int(first)}
-    except (ElementTree.ParseError, KeyError, ValueError) as error:
-        raise TableError(f"{path}: not a Breakfast annotation ({error})") from error
-    if not names:
+def _actions(path: Path) -> list[tuple[int, int, str]]:
+    """Each action's first and last frame, counted from 1, and its name."""
+    with expecting(path, "a Breakfast annotation"):
+        spans = [(max(1, int(first)), int(last), name) for first, last, name in _action_spans(path)]
+    # Some files have an action that ends before it starts, and so holds no frame.
+    if not (actions := [(first, last, name) for first, last, name in spans if last >= first]):
         raise TableError(f"{path}: holds no actions")
-    return tuple(sorted(names))
+    return actions
 
 
 def _action_spans(path: Path) -> Iterator[tuple[str, str, str]]:
     if path.suffix == ".xml":
-        for label in ElementTree.parse(path).iter("MotionLabel"):
+        for label in read_xml(path).iter("MotionLabel"):
             yield label.attrib["startPoint"], label.attrib["endPoint"], label.attrib["name"]
         return
     for number, line in enumerate(read_text(path).splitlines(), start=1):

@@ -1,14 +1,11 @@
 """Exporting a store to a folder of .npy files."""
 
-import hashlib
 import logging
 import os
-import re
-from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
@@ -21,11 +18,10 @@ from stores.files import PathName, is_vacant, replacing, sha256_of, write_json
 from stores.fingerprints import content_hashes
 from stores.ledger import StoredClip
 from stores.location import Where
+from stores.names import safe_stems
 from stores.spec import FeatureSpec, Pooling
 from stores.store import FeatureStore
-from stores.video_files import VIDEO_SUFFIXES
 
-MAX_NAME_BYTES = 200
 # Each clip is loaded into memory, and an hour at a fixed stride takes most of a gigabyte.
 EXPORTED_AT_ONCE = 4
 
@@ -46,21 +42,33 @@ def export_features(
         layout: "TxC", or "CxT" for MS-TCN, which at a fixed stride has a column for each frame.
         pooling: "max" or "mean", over space. By default the store's.
     """
-    if layout not in get_args(Layout) or pooling not in (None, *get_args(Pooling)):
-        raise SettingsError("layout must be TxC or CxT, and pooling max or mean")
-    store, folder = FeatureStore(where), Path(folder)
+    store = FeatureStore(where)
     if unfinished := sorted(store.ledger.ids - set(store.ids)):
         # Some tools, such as ActionFormer, silently skip a missing file.
         raise StoreError(
             listing(f"{store.location} has unfinished clips; extract them:", unfinished)
         )
+    by_stem = dict(zip(safe_stems(store.ids), store.ledger.clips.values(), strict=True))
+    return export_clips(store, by_stem, Path(folder), layout, pooling)
+
+
+def export_clips(
+    store: FeatureStore,
+    by_stem: Mapping[str, StoredClip],
+    folder: Path,
+    layout: Layout,
+    pooling: Pooling | None,
+) -> int:
+    """Export some of a store's clips, under the given stems."""
+    if layout not in get_args(Layout) or pooling not in (None, *get_args(Pooling)):
+        raise SettingsError("layout must be TxC or CxT, and pooling max or mean")
     spec = _pooled_spec(store, pooling)
-    stored = dict(zip(_file_names(store.ids), store.ledger.clips.values(), strict=True))
+    stored = {f"{stem}.npy": clip for stem, clip in by_stem.items()}
     earlier = _earlier_files(folder, stored)
     by_frame = layout == "CxT" and spec.varies_in_length
     if layout == "CxT":
         _note_limits_for_ms_tcn(store)
-    clips = {name: _describe(store, clip) for name, clip in stored.items()}
+    clips = {name: describe_clip(store, clip) for name, clip in stored.items()}
     if gapped := [clip.id for clip in stored.values() if clip.gaps]:
         heading = f"Each gap in these clips repeats the nearest intact segment (see {INDEX}):"
         log.warning(listing(heading, gapped))
@@ -136,7 +144,7 @@ def _earlier_files(folder: Path, names: Collection[str]) -> dict[str, Any]:
     return {name: {} for name in earlier}
 
 
-def _describe(store: FeatureStore, clip: StoredClip) -> dict[str, Any]:
+def describe_clip(store: FeatureStore, clip: StoredClip) -> dict[str, Any]:
     times, spec = store.times_of(clip), store.spec
     described = {"id": clip.id, "fingerprint": clip.fingerprint, "fps": spec.fps}
     footage = clip.footage
@@ -164,22 +172,3 @@ def _pool_space(maps: NDArray[np.float16], pooling: Pooling) -> NDArray[np.float
     bits = maps.view(np.int16)
     most = bits.max(axis=(1, 2))
     return np.where(most >= 0, most, bits.min(axis=(1, 2))).view(np.float16).astype(np.float32)
-
-
-def _file_names(ids: Sequence[str]) -> list[str]:
-    """A unique, portable file name for each id. Stems have no dots, as MS-TCN cuts names there."""
-    stems = []
-    for id_ in ids:
-        path = PurePosixPath(id_)
-        stem = id_.removesuffix(path.suffix) if path.suffix.lower() in VIDEO_SUFFIXES else id_
-        stems.append(
-            re.sub(r"[^\w@-]", "_", stem).encode()[:MAX_NAME_BYTES].decode(errors="ignore")
-        )
-    uses = Counter(stem.casefold() for stem in stems)
-    # No stem holds a "+", so a name with a hash added cannot collide with another.
-    return [
-        f"{stem}.npy"
-        if uses[stem.casefold()] == 1
-        else f"{stem}+{hashlib.sha256(id_.encode()).hexdigest()[:12]}.npy"
-        for id_, stem in zip(ids, stems, strict=True)
-    ]

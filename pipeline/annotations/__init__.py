@@ -1,0 +1,1 @@
+"""Bringing events in from other tools' annotation files, and writing events for those tools."""

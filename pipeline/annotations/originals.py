@@ -1,0 +1,47 @@
+"""Keeping what an annotation tool cannot hold: scores, exact times, points, splits and groups.
+
+These go into the tool's file as one piece of JSON. An event that comes back unchanged is restored
+from it. One that was corrected has its new times and no score.
+"""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pipeline.annotations.recordings import Recording, checked_event
+from stores.events import Event
+from stores.regions import Region
+
+KEY = "longact"
+
+
+def as_text(recording: Recording, written: Sequence[Event]) -> str:
+    """`written` has each of the recording's events as the tool's file gives it back."""
+    events = [
+        [shown.start, shown.stop, e.label, e.start, None if math.isinf(e.stop) else e.stop, e.score]
+        for shown, e in zip(written, recording.events, strict=True)
+    ]
+    clip, kept = recording.clip, {"split": recording.split, "group": recording.group}
+    return json.dumps({**kept, "region": clip.region, "fps": clip.fps, "events": events})
+
+
+def restored(recording: Recording, text: str | None) -> Recording:
+    if not text:
+        return recording
+    saved = json.loads(text)
+    unchanged = defaultdict(list)
+    for index, (*shown, start, stop, score) in enumerate(saved["events"]):
+        stop, score = math.inf if stop is None else stop, None if score is None else float(score)
+        original = checked_event(start, stop, shown[-1], score)
+        unchanged[checked_event(*shown)].append((index, original))
+    events = [unchanged[e].pop() if unchanged[e] else (math.inf, e) for e in recording.events]
+    region = Region.parse(saved["region"]) if saved["region"] else None
+    return replace(
+        recording,
+        clip=replace(recording.clip, region=region, fps=saved["fps"]),
+        events=[event for _, event in sorted(events, key=lambda pair: pair[0])],
+        split=str(saved["split"]),
+        group=str(saved["group"]),
+    )
