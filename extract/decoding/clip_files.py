@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import av
 import numpy as np
@@ -191,9 +191,7 @@ class _ClipFile:
             av.open(str(partial.absolute()), "w", "mp4", container_options=options)
         )
         self._container.metadata["comment"] = self._cut.stamp
-        stream = cast(
-            av.VideoStream, self._container.add_stream("libx264", self._rate, dict(ENCODING))
-        )
+        stream = self._container.add_stream("libx264", self._rate, dict(ENCODING))
         encoder = stream.codec_context
         encoder.height, encoder.width = picture.shape[:2]
         encoder.pix_fmt, encoder.time_base = "yuv420p", Fraction(1, TICKS_PER_SECOND)

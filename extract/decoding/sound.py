@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import av
 import numpy as np
@@ -25,7 +25,7 @@ class Sound:
 
     def __init__(self, source: InputContainer, start: float, clip: OutputContainer) -> None:
         self._source = source
-        self._stream = cast(av.AudioStream, clip.add_stream("aac", RATE, layout="stereo"))
+        self._stream = clip.add_stream("aac", RATE, layout="stereo")
         self._pieces = _pieces(source, start)
         self._position, self._samples = 0, np.zeros((2, 0), np.float32)
         self._written = 0

@@ -100,7 +100,7 @@ def _spans(document: Element, tiers: dict[str, Element]) -> dict[str, tuple[floa
         slot.attrib["TIME_SLOT_ID"]: float(slot.attrib["TIME_VALUE"])
         for slot in document.iterfind("TIME_ORDER/TIME_SLOT[@TIME_VALUE]")
     }
-    spans = {}
+    spans: dict[str, tuple[float, float]] = {}
     for tier in sorted(tiers.values(), key=depth):
         slots = {
             a.attrib["ANNOTATION_ID"]: (a.attrib["TIME_SLOT_REF1"], a.attrib["TIME_SLOT_REF2"])

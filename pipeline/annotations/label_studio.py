@@ -49,18 +49,17 @@ class _Task:
 def read(path: Path, reading: Reading) -> list[Recording]:
     with expecting(path, "Label Studio's export"):
         tasks = _tasks(read_json(path))
-        kinds = {r["type"] for task in tasks for a in task.annotations for r in a["result"]}
-    if kinds and _TYPE not in kinds:
-        raise TableError(f"{path}: has no timeline labels, only {', '.join(map(str, kinds))}")
+        results = [r for task in tasks for a in task.annotations for r in a["result"]]
+        if results and not _regions(results):
+            raise TableError(f"{path}: has annotations, but none of them are timeline labels")
     recordings = []
     for task in tasks:
         with expecting(f"{path}: task {task.id}", "timeline labels"):
             if (annotation := _chosen(path, task, reading)) is None:
                 continue
-            regions = [r["value"] for r in annotation["result"] if r["type"] == _TYPE]
             events = [
-                _event(span["start"], span["end"], label, reading.fps or _fps(path, task))
-                for region in regions
+                _event(int(span["start"]), int(span["end"]), label, reading.fps or _fps(path, task))
+                for region in _regions(annotation["result"])
                 for span in region["ranges"]
                 for label in region.get(_TYPE) or [UNANNOTATED]
             ]
@@ -70,6 +69,15 @@ def read(path: Path, reading: Reading) -> list[Recording]:
     if left_out := len(tasks) - len(recordings):
         log.warning("%s: leaving out %d tasks that are skipped or not annotated", path, left_out)
     return recordings
+
+
+def _regions(results: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The labelled ranges. A choice or a text that is attached to a region repeats its ranges."""
+    return [
+        result["value"]
+        for result in results
+        if _TYPE in result.get("value", {}) or result.get("type") == _TYPE
+    ]
 
 
 def _event(first: int, last: int, label: str, fps: float) -> Event:
@@ -99,11 +107,7 @@ def _tasks(document: Any) -> list[_Task]:
 
 def _from_json_min(item: dict[str, Any]) -> dict[str, Any]:
     values = (value for cell in item.values() if isinstance(cell, list) for value in cell)
-    result = [
-        {"type": _TYPE if "ranges" in value else "other regions", "value": value}
-        for value in values
-        if isinstance(value, dict)
-    ]
+    result = [{"value": value} for value in values if isinstance(value, dict)]
     return item | {"result": result, "completed_by": item.get("annotator")}
 
 
@@ -132,10 +136,11 @@ def _chosen(path: Path, task: _Task, reading: Reading) -> dict[str, Any] | None:
 
 
 def _fps(path: Path, task: _Task) -> float:
+    stated: Any
     if task.config:
         tag = re.search(r"""<Video\s[^>]*?\bframerate=["']([^"']*)""", task.config, re.IGNORECASE)
-        stated = tag[1] if tag else DEFAULT_FPS
-        stated = task.data[stated[1:]] if str(stated).startswith("$") else stated
+        stated = tag[1] if tag else str(DEFAULT_FPS)
+        stated = task.data[stated[1:]] if stated.startswith("$") else stated
     else:
         stated = next((v for key, v in task.data.items() if key.lower() in _RATE_KEYS), None)
     if not stated:

@@ -40,7 +40,7 @@ def root_of(folder: Path) -> Path | None:
 
 
 def read(root: Path, reading: Reading) -> list[Recording]:
-    files = {p.stem: p for p in visible_files(root / GROUND_TRUTH) if p.suffix == ".txt"}
+    files = {p.stem: p for p in visible_files(root / GROUND_TRUTH) if p.suffix.lower() == ".txt"}
     splits = _splits(root, reading.split) or dict.fromkeys(files, "")
     if absent := sorted(splits.keys() - files.keys()):
         raise TableError(f"{root}: a bundle lists '{absent[0]}', which is not in {GROUND_TRUTH}")

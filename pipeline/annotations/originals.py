@@ -33,8 +33,9 @@ def restored(recording: Recording, text: str | None) -> Recording:
     saved = json.loads(text)
     unchanged = defaultdict(list)
     for index, (*shown, start, stop, score) in enumerate(saved["events"]):
-        stop, score = math.inf if stop is None else stop, None if score is None else float(score)
-        original = checked_event(start, stop, shown[-1], score)
+        original = checked_event(start, start if stop is None else stop, shown[-1])
+        stop, score = math.inf if stop is None else original.stop, score and float(score)
+        original = replace(original, stop=stop, score=score)
         unchanged[checked_event(*shown)].append((index, original))
     events = [unchanged[e].pop() if unchanged[e] else (math.inf, e) for e in recording.events]
     region = Region.parse(saved["region"]) if saved["region"] else None

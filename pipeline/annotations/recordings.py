@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from unicodedata import normalize
 
 from stores.classes import ClassList
 from stores.clips import Clip
@@ -35,15 +36,15 @@ class Recording:
     tracks: frozenset[str] = field(default_factory=frozenset)
 
 
-def checked_event(start: float, stop: float, label: str, score: float | None = None) -> Event:
+def checked_event(start: float, stop: float, label: str) -> Event:
     """An event in the form that a manifest can hold. Raises ValueError if there is none."""
     # In a manifest, "|" separates labels.
-    label = re.sub(r"\s*[\r\n]\s*", " ", label.strip()).replace("|", "/")
+    label = re.sub(r"\s*[\r\n\xa0]\s*", " ", normalize("NFC", label).strip()).replace("|", "/")
     if not label:
         raise ValueError(f"the event at {start:g} s has no label")
-    if not (0 <= start <= stop and start < MAX_SECONDS):
+    if not 0 <= start <= stop < MAX_SECONDS:
         raise ValueError(f"'{label}' runs from {start:g} to {stop:g} s")
-    return Event(round(start, 6), round(stop, 6), label, score)
+    return Event(round(start, 6), round(stop, 6), label)
 
 
 def recordings_of(manifest: Manifest) -> list[Recording]:
