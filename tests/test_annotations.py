@@ -441,8 +441,28 @@ def test_export_for_actionformer(recorded, longact):
     assert event["label_id"] == 1 == data["num_classes"] - 1
     frames = np.multiply(event["segment"], database[name]["fps"])
     assert frames == pytest.approx([30, 40], abs=0.02)
+    longact("manifest", "d/annotations.json", "out.csv")
+    assert rows()[-1][1:3] == pytest.approx((1.6, 2.4), abs=0.002)
     Path("d/annotations.json").write_text("edited")
     assert (
         "annotations.json"
         in longact("export", "s.zarr", "d", "--manifest=events.csv", status=1).stderr
     )
+
+
+def test_export_keeps_groups_and_copies_on_one_side(longact):
+    for number in range(10):
+        video(f"v/{number}.mp4", 10 + number)
+    shutil.copy("v/0.mp4", "v/copy.mp4")
+    longact("extract", "v", "s.zarr", "--stride=4")
+    lines = [f"v/{number}.mp4,0,0.2,x,p{number // 2}" for number in range(10)]
+    Path("events.csv").write_text("\n".join(["video,start,stop,label,group", *lines]))
+    longact("export", "s.zarr", "d", "--manifest=events.csv", "--layout=CxT")
+    tested = Path("d/splits/test.split1.bundle").read_text().split()
+    assert tested in [[f"v_{number}.txt", f"v_{number + 1}.txt"] for number in range(0, 10, 2)]
+    assert len(Path("d/splits/train.split1.bundle").read_text().split()) == 8
+    Path("leak.csv").write_text(
+        "video,start,stop,label,split\nv/0.mp4,0,0.1,x,train\nv/copy.mp4,0.2,0.3,x,test"
+    )
+    assert "its copy" in longact("export", "s.zarr", "e", "--manifest=leak.csv", status=1).stderr
+    assert not Path("e").exists()

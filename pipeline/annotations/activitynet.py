@@ -15,10 +15,13 @@ from pipeline.annotations.reading import Reading
 from pipeline.annotations.recordings import Recording, checked_event, in_order
 from stores.clips import STOP_OVERSHOOT_SECONDS, Clip
 from stores.documents import expecting, read_json
+from stores.errors import StoreError
 from stores.exchange.index import FEATURES, ExportedClip, read_exported_clips
 from stores.manifest.model import split_named
+from stores.store import FeatureStore
 
 ANNOTATIONS = "annotations.json"
+_VERSION = "longact"
 _SUBSETS = {"train": "training", "val": "validation", "test": "testing"}
 
 log = logging.getLogger("longact")
@@ -30,8 +33,10 @@ def is_export(document: Any) -> bool:
 
 def read(path: Path, reading: Reading) -> list[Recording]:
     with expecting(path, "ActivityNet's annotations"):
-        database = dict(read_json(path)["database"])
-    exported = read_exported_clips(path.parent / FEATURES)
+        document = read_json(path)
+        database = dict(document["database"])
+    is_ours = document.get("version") == _VERSION
+    exported = read_exported_clips(path.parent / FEATURES) if is_ours else {}
     recordings = []
     for name, listed in database.items():
         with expecting(f"{path}: '{name}'", "a video's annotations"):
@@ -41,12 +46,20 @@ def read(path: Path, reading: Reading) -> list[Recording]:
             events = []
             for annotation in listed.get("annotations", []):
                 start, stop = map(float, annotation["segment"])
+                if name in exported:
+                    start, stop = _as_recorded(exported[name], start, stop)
                 start = 0.0 if -STOP_OVERSHOOT_SECONDS < start < 0 else start
                 events.append(checked_event(start, stop, annotation["label"]))
             names = [exported[name].id] if name in exported else [name, f"v_{name}"]
             clip = Clip("", reading.videos.named(names, path))
             recordings.append(Recording(clip, events, split_named(subset) or "", origin=name))
     return _with_train_and_test(path, recordings)
+
+
+def _as_recorded(exported: ExportedClip, *seconds: float) -> list[float]:
+    """Undo the evening out of a variable frame rate."""
+    edges = exported.frame_edges()
+    return np.interp(seconds, np.arange(len(edges)) / exported.fps, edges).round(3).tolist()
 
 
 def _with_train_and_test(path: Path, recordings: list[Recording]) -> list[Recording]:
@@ -65,7 +78,7 @@ def _with_train_and_test(path: Path, recordings: list[Recording]) -> list[Record
 def write(
     recordings: Mapping[str, tuple[Recording, ExportedClip]],
     classes: Sequence[str],
-    channels: int,
+    store: FeatureStore,
     folder: Path,
 ) -> Iterator[tuple[str, bytes]]:
     """The names and contents of the files for recordings given by the names of their features.
@@ -76,8 +89,13 @@ def write(
     used = {event.label for recording, _ in recordings.values() for event in recording.events}
     classes = [label for label in classes if label in used]
     database = _database(recordings, classes)
-    yield ANNOTATIONS, json.dumps({"version": "longact", "database": database}, indent=1).encode()
-    _, exported = next(iter(recordings.values()))
+    yield ANNOTATIONS, json.dumps({"version": _VERSION, "database": database}, indent=1).encode()
+    windows = {store.spec.burst_span(exported.fps) for _, exported in recordings.values()}
+    if len(windows) > 1:
+        raise StoreError(
+            f"{store.location}: its bursts span more frames in some videos than in others, and "
+            "ActionFormer takes one number; extract with --fps"
+        )
     has_test = any(recording.split == "test" for recording, _ in recordings.values())
     config = {
         "dataset_name": "thumos",
@@ -89,9 +107,9 @@ def write(
             "file_prefix": None,
             "file_ext": ".npy",
             "num_classes": len(classes),
-            "input_dim": channels,
-            "feat_stride": exported.stride,
-            "num_frames": exported.window,
+            "input_dim": store.row_shape[-1],
+            "feat_stride": store.spec.stride,
+            "num_frames": windows.pop(),
             "default_fps": None,
         },
     }

@@ -97,7 +97,7 @@ def export_clips(
                 intact[np.searchsorted((intact[:-1] + intact[1:]) / 2, gaps)]
             ]
         if by_frame:
-            sampling = len(vectors), spec.stride or 1, spec.burst_span(clips[name]["fps"])
+            sampling = len(vectors), spec.stride or 1, clips[name]["window"]
             vectors = vectors[nearest_bursts(clips[name]["frames"], *sampling)]
         with replacing(folder / name) as partial, partial.open("wb") as file:
             np.save(file, np.ascontiguousarray(vectors if layout == "TxC" else vectors.T))
@@ -147,14 +147,15 @@ def _earlier_files(folder: Path, names: Collection[str]) -> dict[str, Any]:
 
 def describe_clip(store: FeatureStore, clip: StoredClip) -> dict[str, Any]:
     times, spec = store.times_of(clip), store.spec
-    described = {"id": clip.id, "fingerprint": clip.fingerprint, "fps": spec.fps}
+    described: dict[str, Any] = {"id": clip.id, "fingerprint": clip.fingerprint, "fps": spec.fps}
     footage = clip.footage
     if footage is None and spec.stride:
         # Without a record of the clip's length, it is taken to end with its last burst.
         strides, seconds = (len(times) - 1) * spec.stride, float(times[-1] - times[0])
         own_rate = round(strides / seconds, 3) if seconds else None
         footage = Footage(strides + spec.burst_frames, spec.fps or own_rate)
-    return described | (asdict(footage) if footage else {}) | {"times": times.tolist()}
+    described |= asdict(footage) if footage else {}
+    return described | {"window": spec.burst_span(described["fps"]), "times": times.tolist()}
 
 
 def _note_limits_for_ms_tcn(store: FeatureStore) -> None:

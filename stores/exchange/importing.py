@@ -133,7 +133,8 @@ def _as_exported(path: Path, listed: Mapping[str, Any], index: Mapping[str, Any]
     times = np.array(listed["times"])
     indices: slice | NDArray[np.intp] = slice(None)
     if index["column_for_each_frame"]:
-        indices = middle_frames(listed["frames"], len(times), index["stride"], index["window"])
+        window = listed.get("window", index["window"])
+        indices = middle_frames(listed["frames"], len(times), index["stride"], window)
     clip, transposed = Clip(listed["id"], path), index["layout"] == "CxT"
     return _File(clip, listed["fingerprint"], transposed, times, indices, _footage_of(listed))
 

@@ -26,14 +26,13 @@ class ExportedClip:
     frames: int
     fps: float
     stride: int
-    window: int
     times: list[float]
 
     @classmethod
-    def of(cls, listed: Mapping[str, Any], stride: int, window: int) -> Self:
+    def of(cls, listed: Mapping[str, Any], stride: int) -> Self:
         """`listed` is the clip's entry in an index. A single frame has no rate."""
         fps = listed["fps"] or 1.0
-        return cls(listed["id"], listed["frames"], fps, stride, window, listed["times"])
+        return cls(listed["id"], listed["frames"], fps, stride, listed["times"])
 
     def frame_edges(self) -> NDArray[np.float64]:
         """The time of each frame, and then of the end. Only a burst's first frame has its own."""
@@ -60,7 +59,7 @@ def read_exported_clips(folder: Path) -> dict[str, ExportedClip]:
     if index.get("unfinished") or not index.get("stride"):
         return {}
     return {
-        name.removesuffix(".npy"): ExportedClip.of(listed, index["stride"], index["window"])
+        name.removesuffix(".npy"): ExportedClip.of(listed, index["stride"])
         for name, listed in index["clips"].items()
     }
 
