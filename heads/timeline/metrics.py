@@ -80,7 +80,7 @@ class Comparison:
         return float(np.diff(edges)[(true == predicted).all(axis=1)].sum())
 
     def edit_score(self) -> float:
-        """One less the Levenshtein distance of the two lists of labels, as a share of the longer."""
+        """One less the Levenshtein distance of the lists of labels, as a share of the longer."""
         true = np.array([event.label for event in self.true], str)
         row = columns = np.arange(len(true) + 1)
         for number, event in enumerate(self.predicted, start=1):

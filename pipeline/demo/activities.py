@@ -35,11 +35,11 @@ def _perform(routine: tuple[str, ...], rng: np.random.Generator) -> Iterator[NDA
         radius = rng.uniform(22, 32)
         for progress in np.linspace(0, 1, round(FPS * rng.uniform(2, 4))):
             image = Image.new("RGB", (WIDTH, HEIGHT), background)
-            _draw_event(ImageDraw.Draw(image), event, progress, x, y, radius, colour)
+            draw_event(ImageDraw.Draw(image), event, progress, x, y, radius, colour)
             yield np.asarray(image)
 
 
-def _draw_event(
+def draw_event(
     pen: ImageDraw.ImageDraw,
     event: str,
     progress: float,
