@@ -1,6 +1,6 @@
 """A store's spec: all the settings that determine the values of its features."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from stores.regions import Region
@@ -8,6 +8,8 @@ from stores.regions import Region
 # Increase this when a change to decoding or preprocessing alters pixels that were not wrong.
 PIXEL_VERSION = 1
 IMPORTED = "imported"
+# An interpolation that starts with this is Pillow's, applied to RGB. The others are FFmpeg's.
+PILLOW = "pillow-"
 
 Pooling = Literal["max", "mean"]
 # Which side of a picture is scaled to `short_side`, in timm's terms: the shorter one, both, or
@@ -22,6 +24,9 @@ class FeatureSpec:
     backbone: str
     layer: str
     weights_sha256: str
+    # The commit by which a model from the hub can be fetched again. It is never compared, as the
+    # hash tells weights apart wherever they came from.
+    revision: str = field(default="", compare=False)
     segments: int
     burst_frames: int
     short_side: int | None  # None squashes the whole picture into the square
@@ -35,6 +40,9 @@ class FeatureSpec:
     pooling: Pooling = "max"
     stride: int | None = None  # frames between bursts; `segments` is then the length of a row
     fps: float | None = None  # None keeps each video's own frame rate
+    # A burst's frames are spread over this long, or over all of a shorter clip. None takes
+    # consecutive frames.
+    burst_seconds: float | None = None
     fast: bool = False
     pixel_version: int = PIXEL_VERSION
     source: str = ""  # what made imported features: the user's name for it, or a hash of them
@@ -53,12 +61,19 @@ class FeatureSpec:
     def is_imported(self) -> bool:
         return self.backbone == IMPORTED
 
+    def burst_span(self, fps: float | None) -> int:
+        """How many frames a burst reaches over in a long enough clip, whose rate is `fps`."""
+        return max(self.burst_frames, round((self.burst_seconds or 0) * (fps or 0)))
+
     def as_dict(self) -> dict[str, Any]:
         return asdict(self)
 
+    def compared_fields(self) -> dict[str, Any]:
+        return {name: value for name, value in self.as_dict().items() if name != "revision"}
+
     def value_fields(self) -> dict[str, Any]:
         """The fields that affect feature values. At a fixed stride, `segments` does not."""
-        fields = self.as_dict()
+        fields = self.compared_fields()
         if self.varies_in_length:
             del fields["segments"]
         return fields
