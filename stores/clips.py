@@ -1,12 +1,14 @@
 """A clip is a video, or a span of one, with an id."""
 
 import math
+import os
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from stores.regions import Region
+from stores.tables import printable
 
 # Published annotations overshoot their videos by up to 1.6 seconds.
 STOP_OVERSHOOT_SECONDS = 2.0
@@ -47,6 +49,12 @@ class Clip:
     def extent(self) -> str:
         """The span and the region as text: all that tells two clips of one video apart."""
         return f"{self.span}[{self.region}]" if self.region else self.span
+
+    def whole(self, folder: Path) -> "Clip":
+        """All of the clip's video, with the id that a manifest in `folder` would give it."""
+        whole = replace(self, start_seconds=0.0, stop_seconds=None)
+        name = printable(os.path.relpath(self.video, folder.resolve()))
+        return replace(whole, id=name + whole.extent)
 
     def failure_message(self, cause: object) -> str:
         return f"{self.video}{self.extent}: {cause}"

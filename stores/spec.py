@@ -3,11 +3,16 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+import numpy as np
+from numpy.typing import NDArray
+
 from stores.regions import Region
 
 # Increase this when a change to decoding or preprocessing alters pixels that were not wrong.
 PIXEL_VERSION = 1
 IMPORTED = "imported"
+# For a clip of one segment, whose times tell no rate.
+USUAL_FPS = 30.0
 # An interpolation that starts with this is Pillow's, applied to RGB. The others are FFmpeg's.
 PILLOW = "pillow-"
 
@@ -64,6 +69,12 @@ class FeatureSpec:
     def burst_span(self, fps: float | None) -> int:
         """How many frames a burst reaches over in a long enough clip, whose rate is `fps`."""
         return max(self.burst_frames, round((self.burst_seconds or 0) * (fps or 0)))
+
+    def frame_rate(self, times: NDArray[np.float64]) -> float:
+        """The rate of the frames of a clip at a fixed stride, given the times of its segments."""
+        if self.fps or len(times) < 2:
+            return self.fps or USUAL_FPS
+        return float((self.stride or 1) / np.median(np.diff(times)))
 
     def as_dict(self) -> dict[str, Any]:
         return asdict(self)

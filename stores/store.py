@@ -92,7 +92,13 @@ class FeatureStore:
         """The time of each segment's first frame, in seconds from the video's first frame."""
         return self.times_of(self._named(clip_id))
 
-    def features_of(self, clip: StoredClip) -> NDArray[np.float16]:
+    def features_of(self, clip: StoredClip, segments: range | None = None) -> NDArray[np.float16]:
+        """The clip's features, or those of some consecutive `segments`, whose rows alone are read."""
+        if segments is not None:
+            size = self.row_shape[0]
+            row, first = divmod(segments.start, size)
+            rows = slice(row, math.ceil(segments.stop / size))
+            return self._read_clip("features", clip, rows)[first : first + len(segments)]
         features = self._read_clip("features", clip)
         return features[: len(self.times_of(clip))] if self.spec.varies_in_length else features
 
@@ -145,7 +151,7 @@ class FeatureStore:
             raise StoreError(f"{self.location} holds no finished clip '{clip_id}'")
         return clip
 
-    def _read_clip(self, name: str, clip: StoredClip) -> NDArray[Any]:
+    def _read_clip(self, name: str, clip: StoredClip, parts: slice = slice(None)) -> NDArray[Any]:
         """Read the clip's rows, then check that no writer reused them meanwhile, or else retry."""
         while True:
             store = self._newest
@@ -153,7 +159,7 @@ class FeatureStore:
             try:
                 if now is None or store.spec != self.spec:
                     raise self.changed_error()
-                rows = [store.read(name, row) for row in now.rows]
+                rows = [store.read(name, row) for row in now.rows[parts]]
                 if store.is_current():
                     return rows[0] if len(rows) == 1 else np.concatenate(rows)
             except (DamageError, StoreChangedError):

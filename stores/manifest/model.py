@@ -20,7 +20,7 @@ TOUCHING_SECONDS = 0.05
 # The label of a stretch that nobody annotated. A timeline neither learns nor scores it.
 UNANNOTATED = "unannotated"
 
-TaskKind = Literal["single-label", "multi-label", "verb-noun"]
+TaskKind = Literal["single-label", "multi-label", "verb-noun", "timeline"]
 # The column that names each kind of task. An empty cell under "labels" means "none of these".
 COLUMN_OF_TASK: dict[TaskKind, str] = {
     "single-label": "label",
@@ -64,7 +64,8 @@ class Entry:
     def classes(self) -> list[tuple[str, str]]:
         """Each class that the row names, as (kind, name)."""
         verbs = [self.verb] if self.verb else []
-        named = {"label": self.labels, "verb": verbs, "noun": self.nouns}
+        in_events = [event.label for event in self.events if event.label != UNANNOTATED]
+        named = {"label": [*self.labels, *in_events], "verb": verbs, "noun": self.nouns}
         return [(kind, name) for kind, names in named.items() for name in names]
 
     @property
@@ -84,7 +85,7 @@ def shares_footage(first: Entry, second: Entry) -> bool:
 
 @dataclass(frozen=True)
 class Manifest:
-    """`task` follows from the label columns, and is None without any."""
+    """`task` follows from the label columns, and is None without any. See also `by_recording`."""
 
     source: Path
     entries: list[Entry]
@@ -105,7 +106,7 @@ class Manifest:
 
     @property
     def label_column(self) -> str:
-        return COLUMN_OF_TASK[self.task or "single-label"]
+        return COLUMN_OF_TASK.get(self.task or "single-label", "label")
 
     def is_labelled(self, entry: Entry) -> bool:
-        return self.label_column == "labels" or bool(entry.labels or entry.verb)
+        return self.task in ("multi-label", "timeline") or bool(entry.labels or entry.verb)
