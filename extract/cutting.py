@@ -4,7 +4,7 @@ import hashlib
 import math
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from extract.decoding.clip_files import Cut, stamp_of, write_cuts
@@ -106,18 +106,14 @@ def _plan(manifest: Manifest, folder: Path, wanted: set[str]) -> dict[Path, Clip
         )
     if not named:
         return {}
-    recordings = list(dict.fromkeys(_whole(clip) for clip, _ in named))
+    recordings = list(dict.fromkeys(clip.whole(folder) for clip, _ in named))
     stems = dict(zip(recordings, recording_stems(recordings), strict=True))
     folders = dict(zip(classes, safe_stems(classes), strict=True))
     return {
-        folder / folders[name] / f"{stems[_whole(clip)]}_{_span(clip)}.mp4": clip
+        folder / folders[name] / f"{stems[clip.whole(folder)]}_{_span(clip)}.mp4": clip
         for clip, name in named
         if not wanted or name in wanted
     }
-
-
-def _whole(clip: Clip) -> Clip:
-    return replace(clip, id="", start_seconds=0.0, stop_seconds=None)
 
 
 def _span(clip: Clip) -> str:

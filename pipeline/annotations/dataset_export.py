@@ -1,8 +1,6 @@
 """Exporting recordings' features with their events and splits, for MS-TCN or ActionFormer."""
 
 import math
-import os
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,8 +13,9 @@ from stores.exchange.exporting import describe_clip, export_clips
 from stores.exchange.index import FEATURES, ExportedClip, Layout
 from stores.files import PathName, refuse_to_replace, write_new_files
 from stores.location import Where
-from stores.manifest import Entry, Manifest, read_manifest
+from stores.manifest import Manifest, read_manifest
 from stores.manifest.checks import check_labels
+from stores.manifest.recordings import by_recording
 from stores.names import safe_stems
 from stores.selection import select
 from stores.spec import Pooling
@@ -52,20 +51,17 @@ def export_dataset(
             if entry.is_unannotated
         ],
     )
-    classes, beside = classes_of(listed), listed.source.parent.resolve()
-    recordings = {
-        replace(r.clip, id=os.path.relpath(r.clip.video, beside) + r.clip.extent): r
-        for r in recordings_of(listed)
-    }
-    selection = select(store, list(recordings), beside)
+    classes, recordings = classes_of(listed), recordings_of(listed)
+    clips = [recording.clip for recording in recordings]
+    selection = select(store, clips, listed.source.parent)
     if missing := [f"{id_}: {why}" for id_, why in selection.missing.items()]:
         raise StoreError(listing(f"{store.location} lacks these whole recordings:", missing))
-    splits = _splits(listed, recordings, selection.contents)
+    splits = _splits(by_recording(listed).with_hashes(selection.contents))
     stored, described = {}, {}
-    for stem, clip in zip(safe_stems([clip.id for clip in recordings]), recordings, strict=True):
-        stored[stem] = selection.stored[clip.id]
+    for stem, recording in zip(safe_stems([clip.id for clip in clips]), recordings, strict=True):
+        stored[stem] = selection.stored[recording.clip.id]
         exported = ExportedClip.of(describe_clip(store, stored[stem]), stride)
-        recording = replace(recordings[clip], split=splits[clip])
+        recording = replace(recording, split=splits[recording.clip])
         described[stem] = _within(listed, recording, exported.frame_edges()[-1]), exported
     if layout == "CxT":
         try:
@@ -80,23 +76,16 @@ def export_dataset(
     return len(recordings)
 
 
-def _splits(
-    listed: Manifest, recordings: Mapping[Clip, Recording], hashes: Mapping[str, str]
-) -> dict[Clip, str]:
+def _splits(recordings: Manifest) -> dict[Clip, str]:
     """Each recording's split, drawn if it has none. Groups and copies must stay on one side."""
-    entries = [
-        Entry(clip, tuple(sorted({e.label for e in r.events})), split=r.split, group=r.group)
-        for clip, r in recordings.items()
-    ]
-    whole = replace(listed, entries=entries).with_hashes(hashes)
-    check_labels(whole)
-    if entries[0].split:
-        return {entry.clip: entry.split for entry in entries}
+    check_labels(recordings)
+    if recordings.entries[0].split:
+        return {entry.clip: entry.split for entry in recordings.entries}
+    drawn = with_splits(recordings)
+    if not drawn.split("test"):
+        raise TableError(f"{recordings.source}: no recording can be held out; add a 'split' column")
     # Neither tool has a use for a third split.
-    tested = {entry.clip for entry in with_splits(whole).split("test")}
-    if not tested:
-        raise TableError(f"{listed.source}: no recording can be held out; add a 'split' column")
-    return {clip: "test" if clip in tested else "train" for clip in recordings}
+    return {entry.clip: "test" if entry.split == "test" else "train" for entry in drawn.entries}
 
 
 def _within(manifest: Manifest, recording: Recording, length: float) -> Recording:

@@ -12,7 +12,8 @@ from stores.classes import ClassList
 from stores.clips import Clip
 from stores.errors import TableError
 from stores.events import Event
-from stores.manifest import UNANNOTATED, Entry, Manifest
+from stores.manifest import Entry, Manifest
+from stores.manifest.recordings import by_recording
 from stores.manifest.times import MAX_SECONDS
 from stores.tables import refuse
 
@@ -48,33 +49,10 @@ def checked_event(start: float, stop: float, label: str) -> Event:
 
 
 def recordings_of(manifest: Manifest) -> list[Recording]:
-    """Gather a manifest's rows by recording. A row without a label only lists its recording."""
-    if manifest.task not in ("single-label", "multi-label"):
+    if manifest.task is None:
         raise TableError(f"{manifest.source}: has no 'label' column, and so no events")
-    rows: dict[Clip, list[Entry]] = defaultdict(list)
-    for entry in manifest.entries:
-        rows[replace(entry.clip, id="", start_seconds=0.0, stop_seconds=None)].append(entry)
-    refuse(
-        manifest.source,
-        [
-            f"{entries[0].where}: {clip.video} has rows in several splits; give it one"
-            for clip, entries in rows.items()
-            if len({entry.split for entry in entries}) > 1
-        ],
-    )
-    return [
-        Recording(
-            clip,
-            [
-                Event(entry.clip.start_seconds, entry.clip.end_seconds, label, entry.score)
-                for entry in entries
-                for label in ([UNANNOTATED] if entry.is_unannotated else entry.labels)
-            ],
-            entries[0].split,
-            max(entry.group for entry in entries),
-        )
-        for clip, entries in rows.items()
-    ]
+    entries = by_recording(manifest, with_scores=True).entries
+    return [Recording(e.clip, list(e.events), e.split, e.group) for e in entries]
 
 
 def classes_of(manifest: Manifest) -> list[str]:

@@ -13,7 +13,7 @@ from stores.tables import refuse
 _OF_A_WHOLE_RECORDING = ("split", "group", "subset")
 
 
-def by_recording(manifest: Manifest) -> Manifest:
+def by_recording(manifest: Manifest, with_scores: bool = False) -> Manifest:
     """An entry for each video and region. A row without a label only names its recording."""
     if manifest.task == "timeline":
         return manifest
@@ -34,7 +34,7 @@ def by_recording(manifest: Manifest) -> Manifest:
                 for other in others
                 if getattr(other, column) != shared[column]
             ][:1]
-        events = tuple(event for row in rows for event in _events(row))
+        events = tuple(event for row in rows for event in _events(row, with_scores))
         entries.append(Entry(clip, events=events, line=rows[0].line, **shared))
     refuse(manifest.source, problems)
     return replace(manifest, entries=entries, task="timeline")
@@ -65,6 +65,7 @@ def from_rows(manifest: Manifest) -> Manifest:
     return replace(manifest, entries=entries, task="timeline")
 
 
-def _events(row: Entry) -> Iterator[Event]:
+def _events(row: Entry, with_score: bool = False) -> Iterator[Event]:
+    score = row.score if with_score else None
     for label in [UNANNOTATED] if row.is_unannotated else row.labels:
-        yield Event(row.clip.start_seconds, row.clip.end_seconds, label)
+        yield Event(row.clip.start_seconds, row.clip.end_seconds, label, score)
