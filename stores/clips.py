@@ -1,11 +1,14 @@
 """A clip is a video, or a span of one, with an id."""
 
+import math
+import os
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from stores.regions import Region
+from stores.tables import printable
 
 # Published annotations overshoot their videos by up to 1.6 seconds.
 STOP_OVERSHOOT_SECONDS = 2.0
@@ -25,6 +28,16 @@ class Clip:
     region: Region | None = None  # None uses the region in the store's spec
 
     @property
+    def end_seconds(self) -> float:
+        """The stop, or infinity for a clip that runs to the end."""
+        return math.inf if self.stop_seconds is None else self.stop_seconds
+
+    @property
+    def is_point(self) -> bool:
+        """Whether it marks a moment. A timeline can learn one, but it has no frames to extract."""
+        return self.stop_seconds == self.start_seconds
+
+    @property
     def span(self) -> str:
         """The span as text, empty for a whole video."""
         if not self.start_seconds and self.stop_seconds is None:
@@ -36,6 +49,12 @@ class Clip:
     def extent(self) -> str:
         """The span and the region as text: all that tells two clips of one video apart."""
         return f"{self.span}[{self.region}]" if self.region else self.span
+
+    def whole(self, folder: Path) -> "Clip":
+        """All of the clip's video, with the id that a manifest in `folder` would give it."""
+        whole = replace(self, start_seconds=0.0, stop_seconds=None)
+        name = printable(os.path.relpath(self.video, folder.resolve()))
+        return replace(whole, id=name + whole.extent)
 
     def failure_message(self, cause: object) -> str:
         return f"{self.video}{self.extent}: {cause}"
