@@ -39,6 +39,9 @@ class Embedder:
     Every batch has the same shape, so a burst's features do not depend on the rest of its batch.
     """
 
+    blank_map: NDArray[np.float16]
+    """The features of a black burst."""
+
     # The first burst packs the weights for the number of threads that it runs on. The engine's
     # runners have one each, and are up to three times slower with weights packed for more.
     @one_torch_thread()
@@ -131,7 +134,8 @@ class Embedder:
 
     def _warm_up(self, network: nn.Module) -> tuple[int, ...]:
         self._network = network.eval().requires_grad_(False).to(self.device, self.dtype)
-        return self([np.zeros(self._burst_shape, np.uint8)]).shape[1:]
+        (self.blank_map,) = self([np.zeros(self._burst_shape, np.uint8)])
+        return self.blank_map.shape
 
     def _run(self, bursts: Sequence[Pictures], size: int) -> NDArray[np.float16]:
         staging = torch.empty((size, *self._burst_shape), dtype=torch.uint8, pin_memory=self.on_gpu)

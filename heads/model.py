@@ -53,7 +53,12 @@ class Model:
 
     def part_tensors(self) -> Tensors:
         parts = {name: part for name in PARTS if (part := getattr(self, name))}
-        return {f"{n}.{field}": t for n, part in parts.items() for field, t in vars(part).items()}
+        return {
+            f"{name}.{field}": tensor
+            for name, part in parts.items()
+            for field, tensor in vars(part).items()
+            if tensor is not None
+        }
 
     @property
     def uses_network(self) -> bool:

@@ -136,7 +136,7 @@ def predict(
     thresholds = parse_thresholds(threshold, opened.task.classes)
     stage_one = FreshFeatures(opened, as_paths(weights or []), device)
     clips = _with_regions(opened, clips, parse_region(region))
-    model = opened.load_model(stage_one.device)
+    model = stage_one.load_model()
     failures: list[str] = []
 
     def without_failures(

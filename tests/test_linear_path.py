@@ -1,6 +1,8 @@
 """The linear path, how it is weighed against a head, and what is fitted around both."""
 
 import json
+import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,9 +12,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from torch import nn
 
+from heads.base import Head, Outputs
 from heads.calibration import LINEAR, NETWORK, HeldOut
 from heads.evaluation import evaluate
+from heads.familiarity import Familiarity
 from heads.linear import LinearPath
 from heads.splits import Fold, validation_folds
 from heads.tasks.multi_label import MultiLabel
@@ -89,15 +94,28 @@ def test_the_linear_path_alone_can_tell_order(tmp_path):
     assert found == [1, 0]
 
 
+class TwoLayers(Head):
+    def __init__(self, settings, task, row_shape):
+        super().__init__(settings, task, row_shape)
+        width = math.prod(row_shape)
+        self.layers = nn.Sequential(
+            nn.BatchNorm1d(width), nn.Linear(width, 16), nn.ReLU(), Outputs(16, task)
+        )
+
+    def classify(self, embedded):
+        return self.layers(embedded.flatten(1))
+
+
 def test_the_network_is_used_where_no_linear_model_can_tell_the_classes(tmp_path):
     """A clip's class is whether it holds the same event twice."""
     rng = np.random.default_rng(0)
+    settings = {"linear": True, "linear_terms": 4, "refit": True, "learning_rate": 0.01}
     events = {f"{n}.mp4": (n % 2, n // 2 % 2) for n in range(80)}
     store = make_store(tmp_path, {v: event_features(e, rng, 6, 1) for v, e in events.items()})
     write_table(
         tmp_path / "m.csv", ["video", "label"], [(v, a == b) for v, (a, b) in events.items()]
     )
-    run = train(tmp_path / "m.csv", store, tmp_path / "run", settings=BRIEF | {"epochs": 12})
+    run = train(tmp_path / "m.csv", store, tmp_path / "run", head=TwoLayers, settings=settings)
     assert run.load_model().uses_network
     assert evaluate(run.folder).metrics["accuracy"] == 1
 
@@ -116,6 +134,17 @@ def test_blank_footage_is_marked_and_new_clips_of_a_known_class_are_not(
     found = json.loads(longact(*command, "--json").stdout)
     assert [prediction["unfamiliar"] for prediction in found] == [True, False]
     assert "unlike anything in training" in longact(*command).stdout.splitlines()[0]
+
+
+def test_what_is_near_a_black_picture_is_marked_unless_training_had_such_clips():
+    scenes = torch.tensor(np.random.default_rng(0).normal(1, 1, (50, 100))).float()
+    blank = scenes.mean(dim=0)  # among the scenes, as X-CLIP has it
+    queries = torch.stack([blank + 0.01, scenes[0] + 0.1])
+    fitted = Familiarity.fit(scenes, np.arange(50))
+    assert fitted.is_unfamiliar(queries).tolist() == [False, False]
+    assert replace(fitted, blank=blank).is_unfamiliar(queries).tolist() == [True, False]
+    with_blank = Familiarity.fit(torch.cat([scenes, blank[None]]), np.arange(51))
+    assert not replace(with_blank, blank=blank).is_unfamiliar(queries).any()
 
 
 def test_all_learns_from_every_labelled_clip(tmp_path, longact):
