@@ -53,7 +53,7 @@ class HeldOut:
 
     def __init__(self, task: Task, entries: Sequence[Entry], class_weights: Tensors) -> None:
         self._task, self._entries, self._class_weights = task, entries, class_weights
-        self._targets, self._groups = task.targets(entries), group_numbers(entries)
+        self._targets, self._groups = task.targets(entries), group_numbers(entries, fewest_videos=2)
 
     def __len__(self) -> int:
         return len(self._entries)

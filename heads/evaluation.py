@@ -138,6 +138,7 @@ def assess(
         metrics |= measure(run.task, [entries[row] for row in rows], labelled)
     if len(rows) < len(entries):
         metrics["unlabelled_clips"] = len(entries) - len(rows)
+    metrics |= model.describe()
     if unfamiliar.any():
         metrics["unfamiliar_clips"] = int(unfamiliar.sum())
     if len(entries) < asked_for:

@@ -78,7 +78,7 @@ class Fitting:
 
         linear, calibration = self._weigh(head_of)
         model = self._around(head, train, linear, calibration)
-        metrics: Metrics = {"epoch": progress.kept_epoch}
+        metrics: Metrics = {"epoch": progress.kept_epoch, **model.describe()}
         if val:
             ids = _ids(val)
             scored = model.score(ids, self._feed.stream(ids, BATCH_CLIPS), self._recipe.order)
@@ -117,7 +117,9 @@ class Fitting:
             network = self._head_logits(head_of(0, folds[0]), folds[0].held_out)
             return None, self._held_out(folds).calibrate({NETWORK: network})
 
-        fitter = LinearFitter.usual(task, self._feed, self._clips.train, self._class_weights)
+        fitter = LinearFitter.usual(
+            task, self._feed, self._clips.train, self._class_weights, self._device
+        )
         if not folds:
             return fitter, Calibration.neutral(task, [NETWORK, LINEAR])
         held_out = self._held_out(folds)

@@ -33,7 +33,7 @@ def bootstrap(statistic: Statistic, groups: NDArray[np.intp]) -> dict[str, Inter
     return {name: (float(low), float(high)) for name, (low, high) in bounds.items()}
 
 
-def wilson(share: float, count: int) -> Interval:
+def wilson(share: float, count: float) -> Interval:
     """The interval of a share of independent trials. It has a width even at 0 and 1."""
     spread = ndtri(UPPER_QUANTILE) ** 2 / count
     centre, half = share + spread / 2, math.sqrt(spread * (share * (1 - share) + spread / 4))

@@ -72,7 +72,9 @@ def load_labelled_clips(
     manifest = with_splits(without_test_split(manifest) if all_clips else manifest, split_seed)
     task_of(manifest)  # mistakes in the labels are reported before missing features
     usable = replace(manifest, entries=available(features, manifest.entries, skip_missing))
-    return LabelledClips(manifest, usable, features, task_of(usable))
+    # An action that only the validation clips show needs an output if they are all to be learned.
+    task = task_of(without_test_split(usable, keeps_val=False) if all_clips else usable)
+    return LabelledClips(manifest, usable, features, task)
 
 
 def match_features(

@@ -37,6 +37,7 @@ class LinearPath:
         if whitening is None:
             profiles = profiles[:, :1]
             whitening = _standardisation(profiles[:, 0])[1].diag()
+        whitening = whitening.to(profiles.device)
         centre = profiles.mean(dim=0)
         inputs = (profiles - centre) @ whitening
         width = sum(map(len, task.classes.values()))
@@ -48,7 +49,7 @@ class LinearPath:
 
         minimise(objective, [path.weight, path.bias])
         weight = whitening @ path.weight
-        return cls(weight, path.bias - torch.tensordot(centre, weight))
+        return cls(weight.cpu(), (path.bias - torch.tensordot(centre, weight)).cpu())
 
     def logits(self, task: Task, profiles: Tensor) -> Tensors:
         logits = torch.tensordot(profiles[:, : len(self.weight)], self.weight) + self.bias

@@ -1,5 +1,6 @@
 """Choosing the linear path's form and penalty. It leaves the usual ones only on clear evidence."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -19,6 +20,7 @@ from stores.manifest import Entry
 PENALTY, PENALTY_PER_CHANNEL = 100.0, 0.2
 PENALTY_STEPS = 3  # how many factors of ten it may move either way
 WHITENING_CLIPS = 256
+TUNING_CLIPS = 8000  # the trial fits learn from no more than this
 # Long clips usually have an order, so for them the form that sees it wins a tie in the score.
 LONG_CLIP_SEGMENTS, TIE = 16, 0.005
 
@@ -28,20 +30,25 @@ class LinearFitter:
     task: Task
     feed: Feed
     class_weights: Tensors
+    device: str
     penalty: float
     whitening: Tensor | None = None
     """With it, the path sees the order of time."""
 
     @classmethod
-    def usual(cls, task: Task, feed: Feed, train: Sequence[Entry], class_weights: Tensors) -> Self:
+    def usual(
+        cls, task: Task, feed: Feed, train: Sequence[Entry], class_weights: Tensors, device: str
+    ) -> Self:
         channels = feed.profiles([train[0].clip.id]).shape[-1]
-        return cls(task, feed, class_weights, min(PENALTY, PENALTY_PER_CHANNEL * channels))
+        return cls(task, feed, class_weights, device, min(PENALTY, PENALTY_PER_CHANNEL * channels))
 
     def fit(self, entries: Sequence[Entry]) -> LinearPath:
-        examples = self._profiles(entries), self.task.targets(entries)
-        return LinearPath.fit(
-            self.task, *examples, self.class_weights, self.penalty, self.whitening
+        profiles = self._profiles(entries).to(self.device)
+        targets, weights = (
+            {output: t.to(self.device) for output, t in tensors.items()}
+            for tensors in (self.task.targets(entries), self.class_weights)
         )
+        return LinearPath.fit(self.task, profiles, targets, weights, self.penalty, self.whitening)
 
     def tuned(
         self, folds: Sequence[Fold], held_out: HeldOut, may_see_order: bool
@@ -72,14 +79,21 @@ class LinearFitter:
         return best, logits
 
     def _whitening(self, train: Sequence[Entry]) -> Tensor:
-        sample = train[:: max(1, len(train) // WHITENING_CLIPS)]
+        sample = _some(train, WHITENING_CLIPS)
         inputs = self.feed.stream([entry.clip.id for entry in sample], BATCH_CLIPS)
         return slow_whitening((clip.pooled for clip in inputs), self._profiles(sample))
 
     def _held_out_logits(self, folds: Sequence[Fold]) -> Tensors:
         return concatenated(
-            [self.fit(train).logits(self.task, self._profiles(held)) for train, held in folds]
+            [
+                self.fit(_some(train, TUNING_CLIPS)).logits(self.task, self._profiles(held))
+                for train, held in folds
+            ]
         )
 
     def _profiles(self, entries: Sequence[Entry]) -> Tensor:
         return self.feed.profiles([entry.clip.id for entry in entries])
+
+
+def _some(entries: Sequence[Entry], most: int) -> Sequence[Entry]:
+    return entries[:: math.ceil(len(entries) / most)]

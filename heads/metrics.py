@@ -1,6 +1,7 @@
 """A task's metrics, with what it takes to judge them: intervals, a baseline and cautions."""
 
 from collections.abc import Iterator, Sequence
+from statistics import harmonic_mean
 
 import numpy as np
 
@@ -14,17 +15,21 @@ FEW_GROUPS = 5
 
 def measure(task: Task, entries: Sequence[Entry], scores: Scores) -> Metrics:
     """All that is said of some labelled clips' scores."""
-    groups = group_numbers(entries)
-    found = _headlines(task, entries, scores)
+    groups = group_numbers(entries, fewest_videos=1)
+    found = task.headlines(entries, scores)
     intervals = {}
     for name, resampled in bootstrap(task.headline_statistic(entries, scores), groups).items():
         # Resampling a few clips that are all right gives 1 every time, which Wilson's does not.
-        bounds = [*resampled, *wilson(found[name], len(entries)), found[name]]
+        bounds = [
+            *resampled,
+            *wilson(found[name], _effective_count(task, entries, name)),
+            found[name],
+        ]
         intervals[name] = [min(bounds), max(bounds)]
     metrics = task.measure(entries, scores) | {
         "groups": int(groups.max()) + 1,
         "intervals": intervals,
-        "baseline": _headlines(task, entries, task.frequencies(entries)),
+        "baseline": task.baseline(entries),
         "classes": [
             row for o in task.outputs_to_plot for row in _by_class(task, entries, scores, o)
         ],
@@ -32,10 +37,11 @@ def measure(task: Task, entries: Sequence[Entry], scores: Scores) -> Metrics:
     return metrics | {"cautions": list(_cautions(metrics))}
 
 
-def _headlines(task: Task, entries: Sequence[Entry], scores: Scores) -> dict[str, float]:
-    each_once = np.ones((1, len(entries)), np.float32)
-    found = task.headline_statistic(entries, scores)(each_once)
-    return {name: round(float(values[0]), 6) for name, values in found.items()}
+def _effective_count(task: Task, entries: Sequence[Entry], metric: str) -> float:
+    """How many clips a plain accuracy would need to be as certain as this metric."""
+    counts = task.truth(entries, task.outputs[-1]).sum(axis=0) if metric in task.class_means else []
+    present = [int(count) for count in counts if count]
+    return min(len(entries), len(present) * harmonic_mean(present)) if present else len(entries)
 
 
 def _by_class(task: Task, entries: Sequence[Entry], scores: Scores, output: str) -> list[Metrics]:
@@ -59,8 +65,8 @@ def _by_class(task: Task, entries: Sequence[Entry], scores: Scores, output: str)
 def _cautions(metrics: Metrics) -> Iterator[str]:
     if all(metrics["intervals"][name][0] <= b for name, b in metrics["baseline"].items()):
         yield (
-            "This result is no better than chance: always guessing the commonest class scores "
-            "within its interval, or above it."
+            "This result is no better than chance: a guess that ignores the clips scores within "
+            "its interval, or above it."
         )
     for output in dict.fromkeys(row["output"] for row in metrics["classes"]):
         rows = [row for row in metrics["classes"] if row["output"] == output]

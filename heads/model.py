@@ -20,6 +20,7 @@ from heads.recipe import Order
 from heads.scoring import score
 from heads.tasks import Scores
 
+LINEAR_ALONE = "the linear path alone"
 PARTS: dict[str, Any] = {
     "linear": LinearPath,
     "calibration": Calibration,
@@ -64,6 +65,11 @@ class Model:
     def uses_network(self) -> bool:
         """False if the linear path gives all the answers."""
         return self.calibration is None or self.calibration.weight_of(NETWORK) > 0
+
+    def describe(self) -> dict[str, str]:
+        """For the metrics: which path gives the answers, where there is a choice."""
+        paths = "the network and the linear path" if self.uses_network else LINEAR_ALONE
+        return {"answered_by": paths} if self.linear else {}
 
     def score(
         self, clip_ids: Sequence[str], inputs: Iterable[ClipInput], order: Order = "natural"

@@ -143,4 +143,4 @@ class Run:
     @property
     def was_refitted(self) -> bool:
         """Whether the run has learned from its validation clips too."""
-        return bool(self.record.settings.get("refit") and self.manifest.split("val"))
+        return bool(self.record.settings.get("refit") and self.metrics.get("clips"))

@@ -33,13 +33,17 @@ def with_splits(manifest: Manifest, seed: int = 0) -> Manifest:
     return replace(manifest, entries=entries)
 
 
-def without_test_split(manifest: Manifest) -> Manifest:
-    """Move every labelled clip that is not for validation into the train split."""
-    entries = [
-        replace(e, split="train") if e.split != "val" and manifest.is_labelled(e) else e
-        for e in manifest.entries
-    ]
-    return replace(manifest, entries=[e if e.split else replace(e, split="test") for e in entries])
+def without_test_split(manifest: Manifest, keeps_val: bool = True) -> Manifest:
+    """Move the labelled clips into the train split."""
+    # A test split that names no class at all has its labels withheld.
+    is_withheld = not any(entry.classes for entry in manifest.split("test"))
+
+    def split_of(entry: Entry) -> str:
+        if (entry.split == "val" and keeps_val) or (entry.split == "test" and is_withheld):
+            return entry.split
+        return "train" if manifest.is_labelled(entry) else entry.split or "test"
+
+    return replace(manifest, entries=[replace(e, split=split_of(e)) for e in manifest.entries])
 
 
 def grouped_folds(entries: Sequence[Entry], count: int) -> list[Fold]:
@@ -111,19 +115,23 @@ def _count_classes(entries: Sequence[Entry]) -> Counter[tuple[str, str]]:
     return Counter(named for entry in entries for named in entry.classes or [("label", "")])
 
 
-def group_numbers(entries: Sequence[Entry]) -> NDArray[np.intp]:
+def group_numbers(
+    entries: Sequence[Entry], fewest_videos: int = FEWEST_VIDEOS_TO_GROUP_BY
+) -> NDArray[np.intp]:
     """The number of each entry's group, with the groups in the order of their names."""
-    groups = group_entries(entries)
+    groups = group_entries(entries, fewest_videos)
     numbers = {e.clip.id: n for n, name in enumerate(sorted(groups)) for e in groups[name]}
     return np.array([numbers[entry.clip.id] for entry in entries])
 
 
-def group_entries(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
+def group_entries(
+    entries: Sequence[Entry], fewest_videos: int = FEWEST_VIDEOS_TO_GROUP_BY
+) -> dict[str, list[Entry]]:
     """Group the clips that must share a split: named groups, overlapping spans, and copies.
 
-    Given enough videos, a clip without a group also stays with the others of its video.
+    Given `fewest_videos`, a clip without a group also stays with the others of its video.
     """
-    by_video = len({entry.content for entry in entries}) >= FEWEST_VIDEOS_TO_GROUP_BY
+    by_video = len({entry.content for entry in entries}) >= fewest_videos
     ordered = sorted(entries, key=lambda entry: (entry.clip.video, entry.clip.start_seconds))
     together = DisjointSet(range(len(ordered)))
     first_with: dict[tuple[str, str], int] = {}

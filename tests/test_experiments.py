@@ -73,10 +73,22 @@ def test_a_sweep_does_not_reuse_a_run_of_other_code(tmp_path, monkeypatch, longa
 
 
 @pytest.mark.parametrize(
-    "mistake", ["--vary=node_init=random,grid", "--set=clusters=3", "--head=x", "--folds=99"]
+    "mistake",
+    [
+        "--vary=node_init=random,grid",
+        "--set=clusters=3",
+        "--head=x",
+        "--folds=99",
+        "--folds=2 --split=val",
+    ],
 )
 def test_a_sweeps_mistakes_are_found_before_any_training(tmp_path, longact, mistake):
     longact(
-        "sweep", *make_routines(tmp_path), tmp_path / "out", "--head=videograph", mistake, status=2
+        "sweep",
+        *make_routines(tmp_path),
+        tmp_path / "out",
+        "--head=videograph",
+        *mistake.split(),
+        status=2,
     )
     assert not (tmp_path / "out").exists()

@@ -1,5 +1,7 @@
 """What is said beside a score: its interval, the baseline, each class's results and cautions."""
 
+from itertools import permutations
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -82,6 +84,22 @@ def test_it_says_when_a_score_means_nothing():
     three = measured("abc", "abc")
     assert three["intervals"]["accuracy"] == pytest.approx([0.4385, 1], abs=1e-4)
     assert "Too few" in three["cautions"][0]
+
+
+def test_spans_of_two_videos_are_two_groups():
+    entries = [Entry(Clip(str(n), f"{n % 2}.mp4", n, n + 1), ("a",)) for n in range(20)]
+    assert measure(SINGLE, entries, {"label": np.eye(3)[[0] * 20]})["groups"] == 2
+
+
+def test_a_rare_class_widens_the_interval_of_a_mean_over_classes():
+    intervals = measured(labels := "a" * 196 + "b" * 4, labels)["intervals"]
+    assert intervals["accuracy"][0] > 0.98 and intervals["balanced_accuracy"][0] < 0.81
+
+
+def test_the_baseline_of_map_is_the_mean_over_every_ranking():
+    truth = [True, True, False, False, False]
+    wanted = np.mean([average_precision_score(truth, order) for order in permutations(range(5))])
+    assert MULTI.baseline(entries_of(["a", "a", "", "", ""]))["map"] == pytest.approx(wanted)
 
 
 def test_train_prints_intervals_and_warns_of_missing_groups(tmp_path, longact):

@@ -19,7 +19,7 @@ from heads.calibration import LINEAR, NETWORK, HeldOut
 from heads.evaluation import evaluate
 from heads.familiarity import Familiarity
 from heads.linear import LinearPath
-from heads.splits import Fold, validation_folds
+from heads.splits import Fold, validation_folds, without_test_split
 from heads.tasks.multi_label import MultiLabel
 from heads.tasks.single_label import SingleLabel
 from heads.training import train
@@ -27,9 +27,9 @@ from pipeline.demo.encoding import write_video
 from stores.classes import ClassList
 from stores.clips import Clip
 from stores.errors import RunError, TableError
-from stores.manifest import Entry
+from stores.manifest import Entry, read_manifest
 from stores.tables import write_table
-from tests.support.features import event_features, make_routines, make_store
+from tests.support.features import event_features, make_actions, make_routines, make_store
 
 THREE = {"label": list("abc")}, ClassList()
 BRIEF = {"nodes": 12, "hidden": 32, "epochs": 3}
@@ -153,6 +153,23 @@ def test_all_learns_from_every_labelled_clip(tmp_path, longact):
     assert (evaluate(tmp_path / "run", split="all").scores["label"].argmax(1) == labels).all()
     with pytest.raises(TableError, match="no clips in 'test'"):
         evaluate(tmp_path / "run")
+
+
+def test_an_action_that_only_val_shows_is_learned_by_all_and_harms_no_other_run(tmp_path):
+    manifest, store = make_actions(tmp_path, takes=3, side=1)
+    header, *rows = manifest.read_text().splitlines()
+    rows = [f"{row},{'val' if row.endswith('open,jar') else 'train'}" for row in rows]
+    manifest.write_text("\n".join([f"{header},split", *rows]))
+    options = {"head": "pooling", "settings": {"epochs": 1, "class_weights": "balanced"}}
+    for all_clips, actions in ((False, 3), (True, 4)):
+        run = train(manifest, store, tmp_path / f"{actions}", all_clips=all_clips, **options)
+        assert len(run.task.classes["action"]) == actions
+
+
+def test_all_leaves_out_a_test_split_whose_labels_are_withheld(tmp_path):
+    (tmp_path / "m.csv").write_text("video,labels,split\n1,a,train\n2,,train\n3,,test\n")
+    entries = without_test_split(read_manifest(tmp_path / "m.csv")).entries
+    assert [entry.split for entry in entries] == ["train", "train", "test"]
 
 
 def test_calibration_finds_the_temperature_and_ignores_noise():

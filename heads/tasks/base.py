@@ -59,6 +59,8 @@ class Task(ABC):
     fewest_classes: ClassVar[int] = 2
     main_metric_name: ClassVar[str]
     class_metric_name: ClassVar[str] = "recall"
+    class_means: ClassVar[tuple[str, ...]] = ()
+    """The leading metrics that are means over the classes, in which a rare one counts in full."""
 
     @classmethod
     def from_manifest(cls, manifest: Manifest) -> Self:
@@ -202,6 +204,7 @@ class Task(ABC):
         return {o: torch.tensor([given.get(n, 1.0) for n in ns]) for o, ns in self.classes.items()}
 
     def _balanced_weights(self, output: str, targets: Tensor) -> Tensor:
+        targets = targets[targets != UNKNOWN]
         counts = targets.bincount(minlength=len(self.classes[output]))
         return len(targets) / (counts.count_nonzero() * counts.clamp_min(1))
 
@@ -304,6 +307,15 @@ class Task(ABC):
         """Entries x classes: which classes are right."""
         targets = self.targets(entries)[output].numpy()
         return targets[:, None] == np.arange(len(self.classes[output]))
+
+    def headlines(self, entries: Sequence[Entry], scores: Scores) -> dict[str, float]:
+        each_once = np.ones((1, len(entries)), np.float32)
+        found = self.headline_statistic(entries, scores)(each_once)
+        return {name: round(float(values[0]), 6) for name, values in found.items()}
+
+    def baseline(self, entries: Sequence[Entry]) -> dict[str, float]:
+        """The leading metrics of a guess that does not look at the clips."""
+        return self.headlines(entries, self.frequencies(entries))
 
     def frequencies(self, entries: Sequence[Entry]) -> Scores:
         """The scores of a guess that knows only how frequent each class is among the entries."""

@@ -19,6 +19,7 @@ class MultiLabel(Task):
     fewest_classes = 1
     main_metric_name = "mAP"
     class_metric_name = "average precision"
+    class_means = ("map",)
 
     def targets(self, entries: Sequence[Entry]) -> dict[str, Tensor]:
         return {"label": self.multi_hot(entries, "label")}
@@ -86,6 +87,14 @@ class MultiLabel(Task):
             return {"map": np.nansum(each, axis=0) / np.isfinite(each).sum(axis=0).clip(1)}
 
         return statistic
+
+    def baseline(self, entries: Sequence[Entry]) -> dict[str, float]:
+        """The expected mAP of a random ranking, which exceeds a rare class's frequency."""
+        count, positives = len(entries), self.truth(entries, "label").sum(axis=0)
+        # The chance that any one clip that ranks above a positive is a positive too.
+        others = (positives[positives > 0] - 1) / max(1, count - 1)
+        expected = others + (1 - others) * np.mean(1 / np.arange(1, count + 1))
+        return {"map": float(expected.sum() / max(1, len(expected)))}
 
     def main_metric(self, metrics: Metrics) -> float:
         return metrics["map"]

@@ -13,6 +13,7 @@ from stores.manifest import Entry
 class SingleLabel(Task):
     kind = "single-label"
     main_metric_name = "balanced accuracy"
+    class_means = ("balanced_accuracy",)
 
     def _measure(self, entries: Sequence[Entry], scores: Scores) -> Metrics:
         truth = self.targets(entries)["label"].numpy()

@@ -1,6 +1,7 @@
 """Training and evaluating every combination of heads, settings, seeds and folds."""
 
 import itertools
+import logging
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,12 +15,13 @@ import torch
 
 from heads.evaluation import Evaluation, evaluate, pooled
 from heads.labelled_clips import match_features, warn_if_ungrouped
+from heads.model import LINEAR_ALONE
 from heads.recipe import Order
 from heads.training import choose_recipe, train
 from pipeline.cluster.compute import ComputeOptions
 from pipeline.experiments.folds import fold_manifests
 from pipeline.experiments.results import Outcome, Result, require_free, save_results, summarise
-from stores.errors import LongactError, SettingsError, require_within
+from stores.errors import LongactError, SettingsError, listing, require_within
 from stores.files import PathName
 from stores.location import Location, Where
 from stores.manifest import Manifest
@@ -29,6 +31,8 @@ MAX_SEEDS = 1000
 # torch has one random generator for a process, which a worker's threads must not share.
 _RNG_LOCK = threading.Lock()
 
+log = logging.getLogger("longact")
+
 
 @dataclass(frozen=True)
 class _Variant:
@@ -36,6 +40,10 @@ class _Variant:
     head: str
     preset: str | None
     settings: dict[str, object]
+
+    @property
+    def is_varied(self) -> bool:
+        return "=" in self.name
 
 
 @dataclass(frozen=True)
@@ -95,6 +103,8 @@ def sweep(
     """
     compute, folder = place or ComputeOptions(), Path(out).absolute()
     require_within("seeds", seeds, 1, MAX_SEEDS)
+    if folds and split != "test":
+        raise SettingsError("folds score each clip once, as a test clip; leave out --split")
     require_free(folder)
     variants = list(_variants(heads, settings or {}, vary or {}))
     manifest, features = match_features(source, [store, *with_stores])
@@ -106,7 +116,7 @@ def sweep(
         for variant, seed, fold in itertools.product(variants, range(seeds), manifests.items())
     ]
     run_trial = partial(_run_trial, stores, folder, split, orders, compute, skip_missing, replace)
-    outcomes = []
+    outcomes, idle = [], set()
     waiting: dict[tuple[str, int, Order], dict[int | None, Evaluation]] = defaultdict(dict)
     with ExitStack() as stack:
         finished: Iterator[tuple[_Trial, object]] = ((trial, run_trial(trial)) for trial in trials)
@@ -118,6 +128,11 @@ def sweep(
             if not isinstance(by_order, dict):
                 raise LongactError(f"{folder / trial.folder}: every worker that tried it died")
             for order, evaluation in by_order.items():
+                if (
+                    evaluation.metrics.get("answered_by") == LINEAR_ALONE
+                    and trial.variant.is_varied
+                ):
+                    idle.add(trial.variant.name)
                 key = trial.variant.name, trial.seed, order
                 waiting[key][trial.fold] = evaluation
                 if len(waiting[key]) == len(manifests):
@@ -126,9 +141,21 @@ def sweep(
                     outcomes.append(Outcome(*key, whole.metrics))
     names = [variant.name for variant in variants]
     outcomes.sort(key=lambda outcome: (names.index(outcome.variant), outcome.seed))
+    _log_cautions(outcomes, sorted(idle))
     results = summarise(outcomes, " + ".join(spec.backbone for spec in features.specs), paper)
     save_results(folder, results, [trial.folder for trial in trials])
     return results
+
+
+def _log_cautions(outcomes: Sequence[Outcome], idle: Sequence[str]) -> None:
+    """`idle` are the variants of a head in which some run made no use of its network."""
+    for outcome in outcomes:
+        if outcome.seed == 0 and outcome.order == "natural":
+            for caution in outcome.metrics.get("cautions", []):
+                log.warning("%s: %s", outcome.variant, caution)
+    if idle:
+        heading = "To compare networks, use HEAD:plain. The linear path alone answered in runs of:"
+        log.warning(listing(heading, idle))
 
 
 def _variants(

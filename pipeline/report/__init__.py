@@ -110,7 +110,7 @@ def _exhibits(reported: ReportedRun) -> Iterator[Exhibit]:
         yield from performance.confusions(reported)
         if has_features:
             yield from performance.worst_mistakes(reported)
-        yield from thresholds.precision_against_recall(reported)
+            yield from thresholds.precision_against_recall(reported)
         yield from performance.by_class(reported)
     yield performance.learning_curves(reported)
     if not reported.model.uses_network:

@@ -35,6 +35,8 @@ def precision_against_recall(reported: ReportedRun) -> Iterator[Exhibit]:
             "--threshold CLASS=SCORE to longact predict. Expect a little less from new clips than "
             "from those that it was chosen on."
         )
+        if len(shown) < np.count_nonzero(truth.any(axis=0)):
+            caption += f" These are the {len(shown)} most frequent classes."
         yield Exhibit(
             f"{output}-thresholds", f"Precision against recall by {output}", caption, figure
         )
