@@ -92,8 +92,8 @@ def jhmdb():
 
 
 def small_sets():
-    """Weizmann with one actor out, and the fights in five folds by recording."""
-    for name, manifest, folds in (("weizmann", weizmann_manifest(), 9), ("fights", FIGHTS, 5)):
+    """Weizmann in three folds by actor, and the fights in five by recording."""
+    for name, manifest, folds in (("weizmann", weizmann_manifest(), 3), ("fights", FIGHTS, 5)):
         for backbone in ("i3d", "xclip"):
             stores = stores_of(name, manifest, [backbone])
             compare(f"{name}, {backbone}", [manifest], stores, f"--folds={folds}")
