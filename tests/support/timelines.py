@@ -1,5 +1,6 @@
 """Made-up timelines for the page, whose true and predicted events are known."""
 
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +33,7 @@ def noisy_timeline(video, classes, seconds, seed=0, step=0.5):
         changes = np.flatnonzero(np.diff(path, prepend=-2, append=-2)).tolist()
         return [
             Event(a * step, b * step, classes[path[a]], score(scores[a:b, path[a]]))
-            for a, b in zip(changes[:-1], changes[1:], strict=True)
+            for a, b in pairwise(changes)
             if 0 <= path[a] < len(classes)
         ]
 
