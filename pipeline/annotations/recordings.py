@@ -6,12 +6,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from unicodedata import normalize
 
 from stores.classes import ClassList
 from stores.clips import Clip
 from stores.errors import TableError
 from stores.events import Event
-from stores.manifest import UNANNOTATED, Entry, Manifest
+from stores.manifest import Entry, Manifest
+from stores.manifest.recordings import by_recording
 from stores.manifest.times import MAX_SECONDS
 from stores.tables import refuse
 
@@ -35,45 +37,22 @@ class Recording:
     tracks: frozenset[str] = field(default_factory=frozenset)
 
 
-def checked_event(start: float, stop: float, label: str, score: float | None = None) -> Event:
+def checked_event(start: float, stop: float, label: str) -> Event:
     """An event in the form that a manifest can hold. Raises ValueError if there is none."""
     # In a manifest, "|" separates labels.
-    label = re.sub(r"\s*[\r\n]\s*", " ", label.strip()).replace("|", "/")
+    label = re.sub(r"\s*[\r\n\xa0]\s*", " ", normalize("NFC", label).strip()).replace("|", "/")
     if not label:
         raise ValueError(f"the event at {start:g} s has no label")
-    if not (0 <= start <= stop and start < MAX_SECONDS):
+    if not 0 <= start <= stop < MAX_SECONDS:
         raise ValueError(f"'{label}' runs from {start:g} to {stop:g} s")
-    return Event(round(start, 6), round(stop, 6), label, score)
+    return Event(round(start, 6), round(stop, 6), label)
 
 
 def recordings_of(manifest: Manifest) -> list[Recording]:
-    """Gather a manifest's rows by recording. A row without a label only lists its recording."""
-    if manifest.task not in ("single-label", "multi-label"):
+    if manifest.task is None:
         raise TableError(f"{manifest.source}: has no 'label' column, and so no events")
-    rows: dict[Clip, list[Entry]] = defaultdict(list)
-    for entry in manifest.entries:
-        rows[replace(entry.clip, id="", start_seconds=0.0, stop_seconds=None)].append(entry)
-    refuse(
-        manifest.source,
-        [
-            f"{entries[0].where}: {clip.video} has rows in several splits; give it one"
-            for clip, entries in rows.items()
-            if len({entry.split for entry in entries}) > 1
-        ],
-    )
-    return [
-        Recording(
-            clip,
-            [
-                Event(entry.clip.start_seconds, entry.clip.end_seconds, label, entry.score)
-                for entry in entries
-                for label in ([UNANNOTATED] if entry.is_unannotated else entry.labels)
-            ],
-            entries[0].split,
-            max(entry.group for entry in entries),
-        )
-        for clip, entries in rows.items()
-    ]
+    entries = by_recording(manifest, with_scores=True).entries
+    return [Recording(e.clip, list(e.events), e.split, e.group) for e in entries]
 
 
 def classes_of(manifest: Manifest) -> list[str]:
