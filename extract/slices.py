@@ -6,6 +6,7 @@ from dataclasses import replace
 from tempfile import TemporaryFile
 
 import numpy as np
+from numpy.typing import NDArray
 
 from extract.bursts import ClipFailure, ClipFeatures, Result
 from extract.decoding.sampling import ClipSlice
@@ -15,9 +16,15 @@ from stores.clips import Clip
 
 
 def embed_and_join_slices(
-    slice_counts: Mapping[Clip, int], embedder: Embedder, deliver: Callable[[Result], None]
+    slice_counts: Mapping[Clip, int],
+    embedder: Embedder,
+    deliver: Callable[[Result], None],
+    shrink: Callable[[NDArray[np.float16]], NDArray[np.float16]] | None = None,
 ) -> None:
-    """Like `embed_clips`, but embeds slices and joins them. `count_rows` gives `slice_counts`."""
+    """Like `embed_clips`, but embeds slices and joins them. `count_rows` gives `slice_counts`.
+
+    `shrink` is applied to each slice's features before they are kept.
+    """
     size = embedder.spec.segments
     clip_of_slice = {
         ClipSlice.of(clip, index, count, size): clip
@@ -29,14 +36,16 @@ def embed_and_join_slices(
 
     def collect(result: Result) -> None:
         assert isinstance(result.clip, ClipSlice)
-        clip = clip_of_slice[result.clip]
+        clip, first = clip_of_slice[result.clip], result.clip.bursts.start
+        if shrink and isinstance(result, ClipFeatures):
+            result = replace(result, features=shrink(result.features))
         with lock:
             if clip not in joiners:  # another of its slices has failed
                 return
             if isinstance(result, ClipFailure):
                 finished: Result | None = replace(result, clip=clip)
             else:
-                finished = joiners[clip].add(result.clip.bursts.start, result)
+                finished = joiners[clip].add(first, result)
             if finished:
                 del joiners[clip]
                 deliver(finished)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from heads.recipe import Recipe
 from heads.tasks import Batch, Task
-from stores.manifest import Entry
+from stores.manifest import Entry, TaskKind
 
 Tensors = dict[str, Tensor]
 
@@ -27,6 +27,8 @@ class Head(nn.Module):
     Settings: ClassVar[type[Recipe]] = Recipe
     presets: ClassVar[Mapping[str, Mapping[str, object]]] = {}
     summary: ClassVar[str] = ""
+    # The only kind of task that it learns. With None, the manifest's label columns decide.
+    task_kind: ClassVar[TaskKind | None] = None
     # The upper limit of the batch size when it is chosen automatically.
     largest_batch = 32
 

@@ -7,27 +7,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import get_args
 
-import numpy as np
-
-from heads.feed import Feed
 from heads.labelled_clips import available
-from heads.metrics import measure
 from heads.recipe import Order
 from heads.run import Run
 from heads.run_data import own_features, used_in_training
 from heads.run_files import EVALUATIONS, METRICS, RECORD
-from heads.scoring import BATCH_CLIPS
 from heads.tasks import Metrics, Scores, Task
+from heads.workflows import workflow_for
 from longact_runtime.devices import choose_device
 from stores.errors import RunError, SettingsError, TableError
 from stores.events import Timeline
 from stores.files import PathName, refuse_foreign_file, write_json
-from stores.joining import select_joined
 from stores.location import Where
 from stores.manifest import Entry, read_manifest
-from stores.tables import read_table, write_table
-
-PREDICTIONS = "predictions.csv"
+from stores.tables import read_table
 
 log = logging.getLogger("longact")
 
@@ -42,7 +35,7 @@ class Evaluation:
         scores: For each output, such as "label", the probabilities as entries x classes.
         metrics: The task's metrics, as fractions.
         name: Its folder's name within the run's evaluations.
-        saved_in: The folder that holds its metrics.json and predictions.csv.
+        saved_in: The folder that holds its metrics.json, and predictions.csv or events.csv.
         timelines: For a timeline run, what it found in each entry. An entry is then a recording,
             or a held-out block of one, and its `events` are the true ones. Those labelled
             "unannotated" mark the stretches that are not scored.
@@ -54,11 +47,13 @@ class Evaluation:
     metrics: Metrics
     name: str
     saved_in: Path | None = None
-    timelines: Sequence[Timeline] = ()
+
+    @property
+    def timelines(self) -> list[Timeline]:
+        return self.task.timelines(self.scores)
 
     def save(self, folder: Path) -> None:
-        columns = self.task.prediction_columns(self.entries, self.scores)
-        write_table(folder / PREDICTIONS, list(columns), zip(*columns.values(), strict=True))
+        self.task.save_predictions(folder, self.entries, self.scores)
         write_json(folder / METRICS, self.metrics)
 
 
@@ -89,7 +84,7 @@ def evaluate(
     """
     opened = Run(run)
     if out is not None:
-        _require_free(Path(out))
+        _require_free(Path(out), opened.task)
     evaluation = assess(opened, split, order, manifest, store, with_stores, device, skip_missing)
     folder = opened.folder / EVALUATIONS / evaluation.name if out is None else Path(out)
     evaluation.save(folder)
@@ -109,7 +104,8 @@ def assess(
     """Score a run as `evaluate` does, without saving anything."""
     if order not in get_args(Order):
         raise SettingsError(f"no order is named '{order}'; choose from: natural, reversed, random")
-    clip_list = run.manifest if manifest is None else read_manifest(manifest)
+    workflow = workflow_for(run.task.kind)
+    clip_list = run.manifest if manifest is None else workflow.entries_of(read_manifest(manifest))
     if not any(entry.split for entry in clip_list.entries):
         split = "all"
     entries = clip_list.entries if split == "all" else clip_list.split(split)
@@ -122,20 +118,19 @@ def assess(
         skip_missing |= all(part.missing.keys() <= skipped_in_training for part in features.parts)
     else:
         run.task.require_known(clip_list, entries)
-        features = select_joined(stores, clip_list, entries)
+        chosen, features = workflow.select(stores, replace(clip_list, entries=entries))
+        entries = chosen.entries
     asked_for = len(entries)
     entries = available(features, entries, skip_missing)
 
     is_own_val = manifest is None and split == "val"
     model = run.load_model(choose_device(device), before_refit=is_own_val)
-    ids = [entry.clip.id for entry in entries]
-    feed = Feed(features, run.input_length, model.head.reduce, memory_gb=0)
-    scores, unfamiliar = model.score(ids, feed.stream(ids, BATCH_CLIPS), order)
+    scores, unfamiliar = workflow.score(model, features, entries, run.input_length, order)
     rows = [row for row, entry in enumerate(entries) if clip_list.is_labelled(entry)]
     metrics: Metrics = {"split": split, "order": order, "clips": 0}
     if rows:
         labelled = {output: values[rows] for output, values in scores.items()}
-        metrics |= measure(run.task, [entries[row] for row in rows], labelled)
+        metrics |= workflow.measure(run.task, [entries[row] for row in rows], labelled)
     if len(rows) < len(entries):
         metrics["unlabelled_clips"] = len(entries) - len(rows)
     if unfamiliar.any():
@@ -155,7 +150,7 @@ def saved_evaluation(run: Run, split: str, order: Order) -> Evaluation | None:
     if not (folder / METRICS).exists():
         return None
     by_id = {entry.clip.id: entry for entry in run.manifest.entries}
-    rows = read_table(folder / PREDICTIONS, ["id"]).rows
+    rows = read_table(folder / run.task.predictions_file, ["id"]).rows
     try:
         metrics = json.loads((folder / METRICS).read_bytes())
         entries, scores = [by_id[row["id"]] for row in rows], run.task.saved_scores(rows)
@@ -167,31 +162,21 @@ def saved_evaluation(run: Run, split: str, order: Order) -> Evaluation | None:
 def pooled(folds: Sequence[Evaluation]) -> Evaluation:
     """The folds of a cross-validation as one evaluation, in which each clip is scored once."""
     first = folds[0]
-    # The actions of a verb-noun task are those seen in training, and so differ between folds.
-    classes = {
-        output: list(dict.fromkeys(name for fold in folds for name in fold.task.classes[output]))
-        for output in first.task.classes
-    }
-    task = replace(first.task, classes=classes)
+    task, scores = first.task.pool([(fold.task, fold.scores) for fold in folds])
     entries = [entry for fold in folds for entry in fold.entries]
-    scores = {output: np.zeros((len(entries), len(names))) for output, names in classes.items()}
-    start = 0
-    for fold in folds:
-        for output, values in fold.scores.items():
-            columns = [task.class_indices[output][name] for name in fold.task.classes[output]]
-            scores[output][start : start + len(values), columns] = values
-        start += len(fold.entries)
     about = {name: first.metrics[name] for name in ("split", "order")}
-    return Evaluation(task, entries, scores, about | measure(task, entries, scores), first.name)
+    metrics = about | workflow_for(task.kind).measure(task, entries, scores)
+    return Evaluation(task, entries, scores, metrics, first.name)
 
 
 def _folder_name(split: str, order: Order) -> str:
     return split if order == "natural" else f"{split}-{order}"
 
 
-def _require_free(folder: Path) -> None:
+def _require_free(folder: Path, task: Task) -> None:
     """Refuse to overwrite anything but an earlier evaluation."""
     if (folder / RECORD).exists():
         raise SettingsError(f"{folder}: a run's own {METRICS} is there; choose another folder")
     refuse_foreign_file(folder / METRICS, "an evaluation", rb'\{\s*"split": "\w+",\s*"order"')
-    refuse_foreign_file(folder / PREDICTIONS, "an evaluation", rb"id,(\w+),predicted_\1,")
+    path = folder / task.predictions_file
+    refuse_foreign_file(path, "an evaluation", task.predictions_signature)

@@ -29,7 +29,7 @@ def bootstrap(statistic: Statistic, groups: NDArray[np.intp]) -> dict[str, Inter
     # Plain percentiles are too narrow for few groups, so these are Hesterberg's expanded ones.
     freedom = max(1, count - 1)
     upper = ndtr(math.sqrt(count / freedom) * stdtrit(freedom, UPPER_QUANTILE))
-    bounds = {name: np.quantile(values, [1 - upper, upper]) for name, values in found.items()}
+    bounds = {name: np.nanquantile(values, [1 - upper, upper]) for name, values in found.items()}
     return {name: (float(low), float(high)) for name, (low, high) in bounds.items()}
 
 

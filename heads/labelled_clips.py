@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 from heads.recipe import Recipe
 from heads.splits import with_splits, without_test_split
 from heads.tasks import Task, task_of
+from heads.workflows import workflow_for
 from stores.errors import StoreError, listing
 from stores.files import PathName
-from stores.joining import JoinedSelection, select_joined
+from stores.joining import JoinedSelection
 from stores.location import Where
-from stores.manifest import SPLITS, Entry, Manifest, read_manifest
+from stores.manifest import SPLITS, Entry, Manifest, TaskKind, read_manifest
 from stores.manifest.checks import check_labels, check_rare_classes
 from stores.store import FeatureStore
 
@@ -66,25 +67,34 @@ def load_labelled_clips(
     split_seed: int,
     skip_missing: bool,
     all_clips: bool = False,
+    kind: TaskKind | None = None,
 ) -> LabelledClips:
-    manifest, features = match_features(source, stores)
+    """`kind` is the head's `task_kind`."""
+    workflow = workflow_for(kind)
+    manifest, features = match_features(source, stores, kind, divide=not all_clips)
     # The split comes first, so that it does not depend on which videos failed.
-    manifest = with_splits(without_test_split(manifest) if all_clips else manifest, split_seed)
+    manifest = without_test_split(manifest) if all_clips else manifest
+    manifest = with_splits(manifest, split_seed, workflow.needs_validation)
     task_of(manifest)  # mistakes in the labels are reported before missing features
     usable = replace(manifest, entries=available(features, manifest.entries, skip_missing))
     return LabelledClips(manifest, usable, features, task_of(usable))
 
 
 def match_features(
-    source: PathName | Manifest, stores: Sequence[Where]
+    source: PathName | Manifest,
+    stores: Sequence[Where],
+    kind: TaskKind | None = None,
+    divide: bool = True,
 ) -> tuple[Manifest, JoinedSelection]:
     """Check the manifest for mistyped classes and leaks between splits, and find its features."""
     manifest = source if isinstance(source, Manifest) else read_manifest(source)
     check_rare_classes(manifest)
-    features = select_joined(list(map(FeatureStore, stores)), manifest, manifest.entries)
+    workflow = workflow_for(kind)
+    manifest = workflow.entries_of(manifest)
+    manifest, features = workflow.select(list(map(FeatureStore, stores)), manifest)
     manifest = manifest.with_hashes(features.main.contents)
     check_labels(manifest)
-    return manifest, features
+    return workflow.divide(manifest, features) if divide else (manifest, features)
 
 
 def available(

@@ -4,7 +4,8 @@ import logging
 import math
 import pickle
 import time
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -46,27 +47,28 @@ class Progress:
     snapshots: dict[str, Tensor] = field(default_factory=dict)  # by epoch
 
 
-class Trainer:
+class Loop(ABC):
     """Trains a head. It never gets the test clips, so they cannot influence the chosen epoch."""
 
-    def __init__(
-        self, head: Head, feed: Feed, train: Sequence[Entry], val: Sequence[Entry], seed: int
-    ) -> None:
-        self.head, self._feed, self._train, self._val, self._seed = head, feed, train, val, seed
-        recipe = self._recipe = head.settings
+    epochs: int
+    _steps: int  # in an epoch
+
+    def __init__(self, head: Head, train: Sequence[Entry], val: Sequence[Entry], seed: int) -> None:
+        self.head, self._train, self._val, self._seed = head, train, val, seed
+        self._recipe = head.settings
         self._device = next(head.parameters()).device
-        batch_size = recipe.batch_size or min(max(8, len(train) // 16), head.largest_batch)
-        # Near-equal batches: a last one of a single clip would break the batch norms.
-        self._steps = min(math.ceil(len(train) / batch_size), len(train) // 2)
-        self.epochs: int = recipe.epochs or max(MIN_EPOCHS, math.ceil(MIN_STEPS / self._steps))
-        self._targets = head.targets(train)
-        weights = head.task.class_weights(recipe.class_weights, train)
+        weights = head.task.class_weights(self._recipe.class_weights, train)
         self._class_weights = {output: w.to(self._device) for output, w in weights.items()}
         self._optimizer = _optimizer(head)
         self._rates = [group["lr"] for group in self._optimizer.param_groups]
 
-    def prepare(self) -> None:
-        self.head.prepare(self._train, self._sample)
+    @abstractmethod
+    def _batches(self, rng: np.random.Generator) -> Iterator[Batch]:
+        """One epoch's batches."""
+
+    @abstractmethod
+    def _validation_row(self) -> dict[str, float]:
+        """The history's columns for the validation clips, "val_score" among them."""
 
     def fit(self, checkpoint: Path, show_progress: bool, share: float = 1.0) -> Progress:
         """Run this share of the schedule, and leave the head with the weights of the kept epoch."""
@@ -90,22 +92,18 @@ class Trainer:
         head, optimizer, device = self.head, self._optimizer, self._device
         rng = np.random.default_rng([self._seed, epoch])
         torch.manual_seed(rng.integers(2**63))
-        shuffled = rng.permutation(len(self._train))
-        batches = np.array_split(shuffled, self._steps)
-        clips = self._feed.stream((self._train[i].clip.id for i in shuffled), len(batches[0]))
         head.train()
-        total = torch.zeros((), device=device)
-        for step, rows in enumerate(batches, start=epoch * self._steps):
-            inputs = [next(clips) for _ in rows]
-            targets = {name: t[torch.from_numpy(rows)] for name, t in self._targets.items()}
-            batch = head.task.batch(inputs, targets, head.segments, self._recipe.order, rng, device)
+        total, count = torch.zeros((), device=device), 0
+        for step, batch in enumerate(self._batches(rng), start=epoch * self._steps):
+            size = len(batch.features)
             for group, rate in zip(optimizer.param_groups, self._rates, strict=True):
                 group["lr"] = rate * self._rate_factor(step)
-            with explaining_no_memory(f"{len(rows)} clips on {device}", "lower batch_size"):
-                total += train_step(head, optimizer, batch, self._class_weights) * len(rows)
+            with explaining_no_memory(f"{size} clips on {device}", "lower batch_size"):
+                total += train_step(head, optimizer, batch, self._class_weights) * size
+            count += size
         if not total.isfinite():
             raise RunError(f"the loss is not finite in epoch {epoch + 1}; lower learning_rate")
-        return total.item() / len(self._train)
+        return total.item() / count
 
     def _rate_factor(self, step: int) -> float:
         if self._recipe.schedule == "constant":
@@ -115,12 +113,8 @@ class Trainer:
 
     def _validate(self, epoch: int, progress: Progress) -> dict[str, float]:
         """Keep the weights, unless an earlier epoch scored better by over a standard error."""
-        head, row, is_worse = self.head, {}, False
-        if self._val:
-            ids = [entry.clip.id for entry in self._val]
-            scores = score(head, ids, self._feed.stream(ids, BATCH_CLIPS), self._recipe.order)
-            row["val_loss"] = head.task.log_loss(self._val, scores)
-            row["val_score"] = head.task.main_metric(head.task.measure(self._val, scores))
+        head, is_worse = self.head, False
+        row = self._validation_row() if self._val else {}
         if len(self._val) >= ENOUGH_HELD_OUT_CLIPS:
             best = max((earlier["val_score"] for earlier in progress.history), default=0.0)
             is_worse = row["val_score"] < best - math.sqrt(abs(best * (1 - best)) / len(self._val))
@@ -137,15 +131,6 @@ class Trainer:
         if snapshot is not None and not SNAPSHOT_EPOCHS <= epoch < self.epochs - SNAPSHOT_EPOCHS:
             progress.snapshots[str(epoch + 1)] = snapshot.to("cpu", torch.float16).contiguous()
         return values
-
-    def _sample(self) -> Tensor:
-        order = np.random.default_rng(self._seed).permutation(len(self._train))
-        clips: list[Tensor] = []
-        for clip in self._feed.stream((self._train[i].clip.id for i in order), BATCH_CLIPS):
-            clips.append(clip.features)
-            if len(clips) * clip.features.nbytes >= SAMPLE_BYTES:
-                break
-        return torch.stack(clips).to(self._device).float()
 
     def _save(self, checkpoint: Path, progress: Progress) -> None:
         state = {
@@ -168,6 +153,51 @@ class Trainer:
         self._optimizer.load_state_dict(state["optimizer"])
         log.info("Resuming after epoch %d", len(progress.history))
         return progress
+
+
+class Trainer(Loop):
+    """The loop over labelled clips."""
+
+    def __init__(
+        self, head: Head, feed: Feed, train: Sequence[Entry], val: Sequence[Entry], seed: int
+    ) -> None:
+        super().__init__(head, train, val, seed)
+        self._feed, recipe = feed, head.settings
+        batch_size = recipe.batch_size or min(max(8, len(train) // 16), head.largest_batch)
+        # Near-equal batches: a last one of a single clip would break the batch norms.
+        self._steps = min(math.ceil(len(train) / batch_size), len(train) // 2)
+        self.epochs = recipe.epochs or max(MIN_EPOCHS, math.ceil(MIN_STEPS / self._steps))
+        self._targets = head.targets(train)
+
+    def prepare(self) -> None:
+        self.head.prepare(self._train, self._sample)
+
+    def _batches(self, rng: np.random.Generator) -> Iterator[Batch]:
+        head, order = self.head, self._recipe.order
+        shuffled = rng.permutation(len(self._train))
+        batches = np.array_split(shuffled, self._steps)
+        clips = self._feed.stream((self._train[i].clip.id for i in shuffled), len(batches[0]))
+        for rows in batches:
+            inputs = [next(clips) for _ in rows]
+            targets = {name: t[torch.from_numpy(rows)] for name, t in self._targets.items()}
+            yield head.task.batch(inputs, targets, head.segments, order, rng, self._device)
+
+    def _validation_row(self) -> dict[str, float]:
+        task, ids = self.head.task, [entry.clip.id for entry in self._val]
+        scores = score(self.head, ids, self._feed.stream(ids, BATCH_CLIPS), self._recipe.order)
+        return {
+            "val_loss": task.log_loss(self._val, scores),
+            "val_score": task.main_metric(task.measure(self._val, scores)),
+        }
+
+    def _sample(self) -> Tensor:
+        order = np.random.default_rng(self._seed).permutation(len(self._train))
+        clips: list[Tensor] = []
+        for clip in self._feed.stream((self._train[i].clip.id for i in order), BATCH_CLIPS):
+            clips.append(clip.features)
+            if len(clips) * clip.features.nbytes >= SAMPLE_BYTES:
+                break
+        return torch.stack(clips).to(self._device).float()
 
 
 def train_step(

@@ -67,8 +67,12 @@ def _cautions(metrics: Metrics) -> Iterator[str]:
         predicted = [row for row in rows if row["predicted"]]
         if len(rows) > 1 and len(predicted) == 1:
             yield f"Only one {output} is ever predicted: '{predicted[0]['name']}'."
-    if metrics["groups"] < FEW_GROUPS:
+    yield from caution_if_few(metrics["groups"])
+
+
+def caution_if_few(groups: int) -> Iterator[str]:
+    if groups < FEW_GROUPS:
         yield (
-            f"Too few independent clips or groups were scored ({metrics['groups']}) to say how "
+            f"Too few independent clips or groups were scored ({groups}) to say how "
             "others will fare. `longact sweep --folds 5` scores them all."
         )

@@ -22,6 +22,7 @@ HEADS: "Registry[type[Head]]" = Registry(
         "timeception": "heads.baselines.timeception:Timeception",
         "transformer": "heads.baselines.transformer:TemporalTransformer",
         "states": "heads.states.model:StateHead",
+        "timeline": "heads.timeline.head:TimelineHead",
     },
 )
 

@@ -53,7 +53,7 @@ class Run:
     @cached_property
     def manifest(self) -> Manifest:
         """The clips as they were in training, each with its split."""
-        return read_csv(self.folder / files.CLIPS)
+        return self.task.entries_from(read_csv(self.folder / files.CLIPS))
 
     def identities(self, store_number: int = 0) -> dict[str, Identity]:
         """The id and fingerprint of each clip in one of its stores. A run of format 1 has none."""

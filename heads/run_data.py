@@ -5,7 +5,7 @@ import json
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import astuple, replace
 from itertools import combinations, islice
 
 from heads.run import Run
@@ -28,7 +28,14 @@ CHANGED_ADVICE = "train it again, or score the new clips with --manifest"
 def data_hash(entries: Sequence[Entry], prints: Mapping[str, str], classes: ClassList) -> str:
     """Hash the fingerprints, labels and splits of the entries whose ids are in `prints`."""
     clips = [
-        (entry.clip.id, prints[entry.clip.id], entry.classes, entry.split, entry.subset)
+        (
+            entry.clip.id,
+            prints[entry.clip.id],
+            entry.classes,
+            entry.split,
+            entry.subset,
+            *map(astuple, entry.events),
+        )
         for entry in entries
         if entry.clip.id in prints
     ]

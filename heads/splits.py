@@ -23,12 +23,12 @@ class Fold(NamedTuple):
     held_out: list[Entry]
 
 
-def with_splits(manifest: Manifest, seed: int = 0) -> Manifest:
+def with_splits(manifest: Manifest, seed: int = 0, with_val: bool = True) -> Manifest:
     """Hold out a test split if the manifest has no splits, and a val split if it has none."""
     entries = manifest.entries
     if not any(entry.split for entry in entries):
         entries = _move_to_split([replace(entry, split="train") for entry in entries], "test", seed)
-    if not any(entry.split == "val" for entry in entries):
+    if with_val and not any(entry.split == "val" for entry in entries):
         entries = _move_to_split(entries, "val", seed)
     return replace(manifest, entries=entries)
 

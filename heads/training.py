@@ -8,14 +8,13 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import torch
 from safetensors.torch import save
 
 from heads import run_files as files
 from heads.base import Head, Tensors
 from heads.code import code_version
-from heads.feed import MEMORY_GB, Feed
-from heads.fitting import Fitted, Fitting
+from heads.feed import MEMORY_GB
+from heads.fitting import Fitted
 from heads.labelled_clips import load_labelled_clips, warn_if_ungrouped
 from heads.memory import require_room_for
 from heads.model import Model
@@ -24,11 +23,13 @@ from heads.registry import HEADS, register_head
 from heads.run import Run
 from heads.run_data import data_hash, oldest_fingerprints
 from heads.splits import Fold
+from heads.workflows import workflow_for
 from longact_runtime.devices import choose_device
 from stores.errors import SettingsError, require_within
 from stores.files import PathName, replacing, sole_writer, write_json
 from stores.location import Location, Where
 from stores.manifest import Manifest, write_manifest
+from stores.manifest.recordings import as_rows
 from stores.tables import write_table
 
 log = logging.getLogger("longact")
@@ -79,24 +80,22 @@ def train(
         recipe = dataclasses.replace(recipe, refit=True)
     device = choose_device(device)
     stores = [store, *with_stores]
-    clips = load_labelled_clips(source, stores, recipe.split_seed, skip_missing, all_clips)
+    kind = HEADS[name].task_kind
+    workflow = workflow_for(kind)
+    clips = load_labelled_clips(source, stores, recipe.split_seed, skip_missing, all_clips, kind)
     usable, features, shape = clips.usable, clips.features, clips.input_shape(recipe)
     if progress:
         log.info(clips.class_counts())
         warn_if_ungrouped(usable)
-    if not usable.split("val"):
+    if workflow.needs_validation and not usable.split("val"):
         log.warning("Too few clips or groups to set any aside for validation")
 
     make_head = functools.partial(HEADS[name], recipe, clips.task, shape)
     require_room_for(make_head, device)
 
-    def feed_for(new_head: Head) -> Feed:
-        new_head.reduce(torch.zeros(shape))
-        return Feed(features, shape[0], new_head.reduce, memory_gb)
-
     # This can reject the settings, so it comes before an earlier run is deleted.
     fold = Fold(usable.split("train"), usable.split("val"))
-    fitting = Fitting(make_head, feed_for, fold, seed, device)
+    fitting = workflow.fitting(make_head, features, shape, fold, seed, device, memory_gb)
 
     folder = Path(run)
     main, *joined = (
@@ -126,7 +125,7 @@ def train(
             retrain=replace and not reuse,
             compare_code=reuse,
         )
-        write_manifest(clips.manifest, folder / files.CLIPS, replace=True)
+        write_manifest(as_rows(clips.manifest), folder / files.CLIPS, replace=True)
         for number, part in enumerate(features.parts):
             identities = {id_: part.stored[id_].identities[-1] for id_ in prints}
             write_json(files.fingerprints_of(folder, number), identities)

@@ -37,6 +37,9 @@ from stores.errors import StoreError as StoreError
 from stores.errors import TableError as TableError
 from stores.errors import VideoError as VideoError
 from stores.errors import WeightsError as WeightsError
+from stores.event_files import read_timelines as read_timelines
+from stores.events import Event as Event
+from stores.events import Timeline as Timeline
 from stores.exchange import export_features as export_features
 from stores.exchange import import_features as import_features
 from stores.manifest import Entry as Entry

@@ -35,8 +35,8 @@ class FreshClip:
     _features: Features
     _times: Times
 
-    def features(self, clip_id: str) -> Features:
-        return self._features
+    def features(self, clip_id: str, within: slice = slice(None)) -> Features:
+        return self._features[within]
 
     def times(self, clip_id: str) -> Times:
         return self._times
@@ -51,7 +51,11 @@ class FreshFeatures:
         self.device = str(self._embedders[0].device)
 
     def embed(
-        self, clips: Sequence[Clip], deliver: Callable[[FreshClip], None], progress: bool
+        self,
+        clips: Sequence[Clip],
+        deliver: Callable[[FreshClip], None],
+        progress: bool,
+        shrink: Callable[[Features], Features] | None = None,
     ) -> list[str]:
         """Deliver each clip's features, in any order. Gives the failures of the other clips."""
         failures: list[str] = []
@@ -88,7 +92,9 @@ class FreshFeatures:
                             fail(clip, count)
                         else:
                             rows[clip] = count
-                    embed_and_join_slices(rows, embedder, partial(collect, FaultWatch(rows)))
+                    embed_and_join_slices(
+                        rows, embedder, partial(collect, FaultWatch(rows)), shrink
+                    )
         if damaged:
             heading = "These clips are damaged in part, and labelled from the rest:"
             log.warning(listing(heading, list(damaged.values())))

@@ -1,5 +1,6 @@
 """Labelling new videos with a run: it extracts their features and applies the trained head."""
 
+import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,16 +13,24 @@ from numpy.typing import NDArray
 from extract.decoding.timeline import duration_of
 from extract.lengths import from_frame_times
 from extract.settings import parse_region
-from heads.feed import read_input
+from heads.feed import FeatureSource, read_input
 from heads.model import Model
 from heads.run import Run
 from heads.tasks import Thresholds
 from heads.thresholds import ThresholdChoice, parse_thresholds
-from pipeline.fresh_features import FreshClip, FreshFeatures
+from heads.timeline.scoring import find_timeline
+from heads.timeline.steps import StepSource, average_over_space
+from heads.workflows import workflow_for
+from longact_runtime.devices import choose_device
+from pipeline.event_prediction import choose_events, merge_windows, require_classes
+from pipeline.feature_finder import FeatureFinder
 from stores.clips import Clip
-from stores.errors import SettingsError, VideoError
+from stores.errors import SettingsError, VideoError, require_within
+from stores.event_files import events_as_csv, events_as_text, events_as_vtt, timelines_as_json
+from stores.events import Timeline
 from stores.files import PathName, as_paths
 from stores.fingerprints import video_files
+from stores.location import Where
 from stores.manifest import clips_at
 from stores.manifest.table import video_cell
 from stores.regions import Region
@@ -78,12 +87,28 @@ class Predictions:
     Attributes:
         made: A prediction for each clip that could be read, in the order given.
         failures: For each of the others, its video and the cause.
+        timelines: For a timeline run, or with `window`, the events in each recording. Otherwise
+            None. With `window`, `made` has each window's own prediction.
     """
 
     made: list[Prediction]
     failures: list[str]
+    timelines: list[Timeline] | None = None
+
+    def as_json(self) -> str:
+        if self.timelines is not None:
+            return timelines_as_json(self.timelines)
+        return json.dumps([prediction.as_dict() for prediction in self.made], indent=2) + "\n"
+
+    def as_vtt(self) -> str:
+        """The events of one video, as WebVTT subtitles."""
+        if self.timelines is None:
+            raise SettingsError("subtitles need events: use a timeline run, or --window")
+        return events_as_vtt(self.timelines)
 
     def as_csv(self) -> str:
+        if self.timelines is not None:
+            return events_as_csv(self.timelines)
         columns = ["video", "start", "stop", "label", *(f"score:{c}" for c in self.made[0].scores)]
         has_regions = any(prediction.clip.region for prediction in self.made)
         rows = []
@@ -96,6 +121,8 @@ class Predictions:
         return as_csv([*columns, *["region"] * has_regions, "unfamiliar"], rows)
 
     def as_text(self) -> str:
+        if self.timelines is not None:
+            return events_as_text(self.timelines)
         width = max(len(p.clip.id) for p in self.made)
         return "\n".join(f"{p.clip.id:{width}}  {p.summary}" for p in self.made)
 
@@ -108,6 +135,11 @@ def predict(
     step: float | None = None,
     region: str | Sequence[float] | None = None,
     threshold: ThresholdChoice = None,
+    shortest: float = 0.0,
+    classes: Sequence[str] = (),
+    merge: bool = True,
+    store: Where | None = None,
+    with_stores: Sequence[Where] = (),
     weights: PathName | Iterable[PathName] | None = None,
     device: str = "auto",
     progress: bool = False,
@@ -121,6 +153,12 @@ def predict(
         step: The seconds between windows. By default, half a window.
         region: The part of the picture to use, instead of the one that the run was trained on.
         threshold: The least score at which a class is predicted: one for all, or a dict by class.
+        shortest: Leave out the events that last fewer seconds than this.
+        classes: Give only the events of these classes.
+        merge: Merge the windows into events.
+        store: A store to read the videos' features from, if it has them. A timeline run looks in
+            its own by default. For imported features, `inputs` are the clips' ids.
+        with_stores: The stores to join to it, instead of the run's own.
         weights: Each backbone's weights, or a folder that holds them, if they are not found.
         device: "auto", "cpu", "cuda" or "cuda:N".
         progress: Show a progress bar.
@@ -131,12 +169,23 @@ def predict(
         raise SettingsError(
             f"step needs a window, and must lie between {SHORTEST_STEP_SECONDS} and the window"
         )
-    opened = Run(run)
-    clips = list(dict.fromkeys(clip for path in as_paths(inputs) for clip in clips_at(path)))
-    thresholds = parse_thresholds(threshold, opened.task.classes)
-    stage_one = FreshFeatures(opened, as_paths(weights or []), device)
-    clips = _with_regions(opened, clips, parse_region(region))
-    model = opened.load_model(stage_one.device)
+    require_within("shortest", shortest, 0, math.inf)
+    opened, classes = Run(run), [classes] if isinstance(classes, str) else classes
+    task, finds_events = opened.task, workflow_for(opened.task.kind).finds_events
+    if finds_events and window:
+        raise SettingsError(f"{opened.folder} is a timeline run, which needs no window")
+    gives_events = finds_events or bool(window and merge)
+    if (shortest or classes) and not gives_events:
+        raise SettingsError("shortest and classes choose events: use a timeline run, or --window")
+    main = task.outputs[-1]
+    require_classes(classes, task.classes[main])
+    thresholds = parse_thresholds(threshold, task.classes)
+    listed = (clip for path in as_paths(inputs) for clip in clips_at(path, whole=finds_events))
+    clips = _with_regions(opened, list(dict.fromkeys(listed)), parse_region(region))
+    finder = FeatureFinder(
+        opened, store, with_stores, as_paths(weights or []), device, look_in_own=finds_events
+    )
+    model = opened.load_model(choose_device(device))
     failures: list[str] = []
 
     def without_failures(
@@ -146,30 +195,63 @@ def predict(
         failures.extend(c.failure_message(o) for c, o in found.items() if isinstance(o, VideoError))
         return {c: o for c, o in found.items() if not isinstance(o, VideoError)}
 
-    clips = list(without_failures(clips, (video_files(clip.video) for clip in clips)))
+    if finder.needs_videos:
+        clips = list(without_failures(clips, (video_files(clip.video) for clip in clips)))
+    windows: dict[Clip, list[Clip]] = {}
     if window and step:
-        windows = from_frame_times(clips, partial(_windows, window, step)).values()
-        clips = [clip for own in without_failures(clips, windows).values() for clip in own]
+        found = from_frame_times(clips, partial(_windows, window, step))
+        windows = without_failures(clips, found.values())
+        clips = [clip for own in windows.values() for clip in own]
     made: dict[Clip, Prediction] = {}
+    timelines: dict[Clip, Timeline] = {}
 
-    def deliver(fresh: FreshClip) -> None:
-        made[fresh.clip] = _predict_clip(model, opened.input_length, fresh, thresholds)
+    def label(clip: Clip, source: StepSource) -> None:
+        made[clip] = _predict_clip(model, opened.input_length, clip, source, thresholds)
 
-    failures += stage_one.embed(list(dict.fromkeys(clips)), deliver, progress)
-    return Predictions([made[clip] for clip in clips if clip in made], failures)
+    def find_events(clip: Clip, source: StepSource) -> None:
+        timelines[clip] = find_timeline(model, source, finder.spec, clip)
+
+    if finds_events:
+        failures += finder.deliver(clips, find_events, progress, shrink=average_over_space)
+    else:
+        failures += finder.deliver(clips, label, progress)
+    in_order = [made[clip] for clip in clips if clip in made]
+    if not gives_events:
+        return Predictions(in_order, failures)
+    for clip, own in windows.items():
+        if any(part in made for part in own):
+            scores = [_evidence(made.get(part), len(task.classes[main])) for part in own]
+            timelines[clip] = merge_windows(task, clip, own, np.array(scores))
+    chosen = [
+        choose_events(timelines[clip], thresholds[main], shortest, classes)
+        for clip in windows or clips
+        if clip in timelines
+    ]
+    return Predictions(in_order, failures, chosen)
 
 
 def _predict_clip(
-    model: Model, length: int, fresh: FreshClip, thresholds: Mapping[str, Thresholds]
+    model: Model,
+    length: int,
+    clip: Clip,
+    source: FeatureSource,
+    thresholds: Mapping[str, Thresholds],
 ) -> Prediction:
-    clip, task = fresh.clip, model.head.task
+    task = model.head.task
     scores, unfamiliar = model.score(
-        [clip.id], [read_input(fresh, clip.id, length, model.head.reduce)]
+        [clip.id], [read_input(source, clip.id, length, model.head.reduce)]
     )
     answers = {o: task.answer(o, values[0], thresholds[o]) for o, values in scores.items()}
     main = answers.pop(task.outputs[-1])
     parts = {output: found._asdict() for output, found in answers.items()}
     return Prediction(clip, *main, parts, bool(unfamiliar[0]))
+
+
+def _evidence(window: Prediction | None, classes: int) -> list[float]:
+    """A window's scores. One that is unlike training is background, and one that failed unknown."""
+    if window is None or window.unfamiliar:
+        return [0.0 if window else math.nan] * classes
+    return list(window.scores.values())
 
 
 def _with_regions(run: Run, clips: list[Clip], given: Region | None) -> list[Clip]:

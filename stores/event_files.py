@@ -57,7 +57,7 @@ def events_as_text(timelines: Sequence[Timeline]) -> str:
             if bouts
         ]
         blocks.append("\n".join(lines))
-    return "\n\n".join(blocks) + "\n"
+    return "\n\n".join(blocks)
 
 
 def events_as_vtt(timelines: Sequence[Timeline]) -> str:

@@ -40,11 +40,23 @@ class JoinedSelection:
         grid = shapes[0][1:3] if _share_a_grid(shapes) else (1, 1)
         return self._lead.store.row_shape[0], *grid, sum(shape[-1] for shape in shapes)
 
-    def features(self, clip_id: str) -> Features:
+    @property
+    def lead_spec(self) -> FeatureSpec:
+        return lead_spec(self.specs)
+
+    def holds(self, clip_id: str) -> bool:
+        return all(clip_id in part.stored for part in self.parts)
+
+    def features(self, clip_id: str, within: slice = slice(None)) -> Features:
+        """The clip's features, or those of some of its segments, which are all that is read."""
         if len(self.parts) == 1:
-            return self.main.features(clip_id)
-        own = [(part.features(clip_id), part.times(clip_id)) for part in self.parts]
-        return join(self.specs, own)[0]
+            return self.main.features(clip_id, within)
+        lead_times, aligned = self.times(clip_id), []
+        for part in self.parts:
+            index = _alignment(part.store.spec, part.times(clip_id), lead_times)[within]
+            features = part.features(clip_id, slice(index[0], index[-1] + 1))
+            aligned.append(features[index - index[0]])
+        return _side_by_side(aligned)
 
     def times(self, clip_id: str) -> Times:
         return self._lead.times(clip_id)
@@ -68,19 +80,32 @@ def join(
     if len(parts) == 1:
         return parts[0]
     lead_times = parts[_lead_index(specs)][1]
-    keeps_grid = _share_a_grid([features.shape for features, _ in parts])
-    aligned = []
-    for spec, (features, times) in zip(specs, parts, strict=True):
-        if not keeps_grid:
-            features = features.mean(axis=(1, 2), keepdims=True, dtype=np.float32)
-        if spec.varies_in_length:  # the last segment that has begun by then
-            index = np.searchsorted(times, lead_times + ROUNDING_SECONDS).clip(1) - 1
-        else:  # the segment at the same relative position
-            index = (2 * np.arange(len(lead_times)) + 1) * len(times) // (2 * len(lead_times))
-        aligned.append(features[index])
+    aligned = [
+        features[_alignment(spec, times, lead_times)]
+        for spec, (features, times) in zip(specs, parts, strict=True)
+    ]
+    return _side_by_side(aligned), lead_times
+
+
+def lead_spec(specs: Sequence[FeatureSpec]) -> FeatureSpec:
+    """That of the store whose times the joined features have."""
+    return specs[_lead_index(specs)]
+
+
+def _alignment(spec: FeatureSpec, times: Times, lead_times: Times) -> NDArray[np.intp]:
+    """For each of the leading store's segments, the one of another store that goes with it."""
+    if spec.varies_in_length:  # the last segment that has begun by then
+        return np.searchsorted(times, lead_times + ROUNDING_SECONDS).clip(1) - 1
+    # The segment at the same relative position.
+    return (2 * np.arange(len(lead_times)) + 1) * len(times) // (2 * len(lead_times))
+
+
+def _side_by_side(aligned: Sequence[NDArray[np.floating]]) -> Features:
+    if not _share_a_grid([features.shape for features in aligned]):
+        aligned = [own.mean(axis=(1, 2), keepdims=True, dtype=np.float32) for own in aligned]
     joined = np.concatenate(aligned, axis=-1, dtype=np.float16)
     joined[np.isnan(joined[:, 0, 0]).any(axis=1)] = np.nan  # a gap in one store is a gap in all
-    return joined, lead_times
+    return joined
 
 
 def _lead_index(specs: Sequence[FeatureSpec]) -> int:

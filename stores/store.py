@@ -93,7 +93,7 @@ class FeatureStore:
         return self.times_of(self._named(clip_id))
 
     def features_of(self, clip: StoredClip, segments: range | None = None) -> NDArray[np.float16]:
-        """The clip's features, or those of some consecutive `segments`, whose rows alone are read."""
+        """The clip's features, or those of some `segments`, whose rows alone are read."""
         if segments is not None:
             size = self.row_shape[0]
             row, first = divmod(segments.start, size)

@@ -7,6 +7,7 @@ from heads.tasks.base import Metrics, Scores, Task, Thresholds
 from heads.tasks.batch import Batch
 from heads.tasks.multi_label import MultiLabel
 from heads.tasks.single_label import SingleLabel
+from heads.tasks.timeline import TimelineTask
 from heads.tasks.verb_noun import VerbNoun
 from stores.classes import ClassList
 from stores.errors import RunError, TableError
@@ -14,7 +15,9 @@ from stores.manifest import Manifest
 
 __all__ = ["Batch", "Metrics", "Scores", "Task", "Thresholds", "read_task", "task_of"]
 
-TASKS: dict[str, type[Task]] = {task.kind: task for task in (SingleLabel, MultiLabel, VerbNoun)}
+TASKS: dict[str, type[Task]] = {
+    task.kind: task for task in (SingleLabel, MultiLabel, VerbNoun, TimelineTask)
+}
 
 
 def task_of(manifest: Manifest) -> Task:
@@ -31,4 +34,5 @@ def read_task(saved: Mapping[str, Any], where: object) -> Task:
     """The reverse of `Task.as_dict`."""
     if saved["kind"] not in TASKS:
         raise RunError(f"{where}: its task is '{saved['kind']}'; upgrade longact to read it")
-    return TASKS[saved["kind"]](saved["classes"], ClassList(saved["listed"]["tags"]))
+    own = {name: value for name, value in saved.items() if name not in ("kind", "listed")}
+    return TASKS[saved["kind"]](listed=ClassList(saved["listed"]["tags"]), **own)

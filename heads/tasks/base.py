@@ -3,8 +3,9 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -21,8 +22,9 @@ from heads.recipe import Order
 from heads.tasks.batch import Batch
 from stores.classes import ClassList
 from stores.errors import SettingsError, TableError
+from stores.events import Timeline
 from stores.manifest import Entry, Manifest, TaskKind
-from stores.tables import Row, refuse
+from stores.tables import Row, refuse, write_table
 
 # The target of a clip whose class the head has no output for. The loss ignores it.
 UNKNOWN = -1
@@ -59,6 +61,10 @@ class Task(ABC):
     fewest_classes: ClassVar[int] = 2
     main_metric_name: ClassVar[str]
     class_metric_name: ClassVar[str] = "recall"
+    is_exclusive: ClassVar[bool] = True
+    """Whether exactly one class is right."""
+    predictions_file: ClassVar[str] = "predictions.csv"
+    predictions_signature: ClassVar[bytes] = rb"id,(\w+),predicted_\1,"
 
     @classmethod
     def from_manifest(cls, manifest: Manifest) -> Self:
@@ -87,6 +93,10 @@ class Task(ABC):
     def names_of(cls, entry: Entry, output: str) -> Sequence[str]:
         """The entry's classes for one output, the main one first."""
         return entry.labels
+
+    def entries_from(self, rows: Manifest) -> Manifest:
+        """A run's entries, given the rows of its clips.csv."""
+        return rows
 
     def as_dict(self) -> dict[str, Any]:
         return {"kind": self.kind, "classes": self.classes, "listed": {"tags": self.listed.tags}}
@@ -248,6 +258,34 @@ class Task(ABC):
 
     def _by_class(self, output: str, scores: NDArray[np.float64]) -> dict[str, float]:
         return dict(zip(self.classes[output], scores.tolist(), strict=True))
+
+    def timelines(self, scores: Scores) -> list[Timeline]:
+        """What was found in each recording. Clips' scores hold no timelines."""
+        return []
+
+    def pool(self, folds: Sequence[tuple["Task", Scores]]) -> tuple[Self, Scores]:
+        """One task for the folds of a cross-validation, and their scores one after the other."""
+        # The actions of a verb-noun task are those seen in training, and so differ between folds.
+        classes = {
+            output: list(dict.fromkeys(name for own, _ in folds for name in own.classes[output]))
+            for output in self.classes
+        }
+        task = replace(self, classes=classes)
+
+        def widened(own: Task, output: str, values: NDArray[np.float64]) -> NDArray[np.float64]:
+            wide = np.zeros((len(values), len(classes[output])))
+            wide[:, [task.class_indices[output][name] for name in own.classes[output]]] = values
+            return wide
+
+        return task, {
+            output: np.concatenate([widened(own, output, scores[output]) for own, scores in folds])
+            for output in classes
+        }
+
+    def save_predictions(self, folder: Path, entries: Sequence[Entry], scores: Scores) -> None:
+        columns = self.prediction_columns(entries, scores)
+        rows = zip(*columns.values(), strict=True)
+        write_table(folder / self.predictions_file, list(columns), rows)
 
     def prediction_columns(
         self, entries: Sequence[Entry], scores: Scores

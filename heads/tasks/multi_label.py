@@ -17,6 +17,7 @@ from stores.manifest import Entry
 class MultiLabel(Task):
     kind = "multi-label"
     fewest_classes = 1
+    is_exclusive = False
     main_metric_name = "mAP"
     class_metric_name = "average precision"
 

@@ -4,7 +4,7 @@ Accuracy, edit score and F1 are those of Lea et al. (CVPR 2017), who average the
 MS-TCN (Abu Farha and Gall, CVPR 2019) pools the counts of all recordings instead.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -16,6 +16,7 @@ from scipy.sparse import csr_array
 from heads.timeline.spans import coverage, joined, seconds_before, widened
 from stores.events import Event, Timeline
 from stores.manifest import UNANNOTATED
+from stores.manifest.model import TOUCHING_SECONDS
 
 OVERLAPS = (10, 25, 50)  # in percent. Each class's precision and recall use the first.
 _ROUNDING = 1e-9
@@ -40,10 +41,10 @@ class Comparison:
         inside = times.clip(*self.timeline.edges[[0, -1]])
         return (inside - seconds_before(self._masked, inside)).round(6)
 
-    def _scored(self, events: Sequence[Event]) -> list[Event]:
+    def _scored(self, events: Sequence[Event], gap: float) -> list[Event]:
         times = np.array([(event.start, event.stop) for event in events]).reshape(-1, 2)
         first, last = self.timeline.edges[[0, -1]]
-        return joined(
+        kept = (
             replace(event, start=start, stop=stop)
             for event, (start, stop) in zip(events, self._closed_up(times).tolist(), strict=True)
             if start < stop
@@ -52,6 +53,7 @@ class Comparison:
                 and not any(mask.start <= event.start < mask.stop for mask in self._masked)
             )
         )
+        return joined(kept, gap)
 
     @cached_property
     def edges(self) -> NDArray[np.float64]:
@@ -59,11 +61,11 @@ class Comparison:
 
     @cached_property
     def true(self) -> list[Event]:
-        return self._scored([event for event in self.annotated if event.label != UNANNOTATED])
+        return self._scored([e for e in self.annotated if e.label != UNANNOTATED], TOUCHING_SECONDS)
 
     @cached_property
     def predicted(self) -> list[Event]:
-        return self._scored(self.timeline.events)
+        return self._scored(self.timeline.events, gap=0)
 
     @property
     def seconds(self) -> float:
@@ -149,6 +151,12 @@ class Scoreboard:
             pooled[f"f1_{least}"] = _share(2 * counts @ found, counts @ events)
         return averaged | self._maps(counts) | {"pooled": pooled, "classes": self._by_class(counts)}
 
+    def statistic(self, resamples: NDArray[np.float32]) -> dict[str, NDArray[np.float64]]:
+        """Each score of each row of counts. It is NaN where a resample lacks the class."""
+        each = [dict(flattened(self.metrics(counts))) for counts in resamples.astype(np.int64)]
+        names = (name for name, _ in flattened(self.metrics()))
+        return {name: np.array([own.get(name, np.nan) for own in each]) for name in names}
+
     def _by_class(self, counts: NDArray[np.int64]) -> dict[str, Any]:
         hours = float(counts @ self._seconds) / 3600
         totals = (counts @ found for found in (self._true, self._predicted, self._hits[..., 0]))
@@ -218,6 +226,15 @@ def _rank(comparisons: Sequence[Comparison], name: str) -> list[_Ranking]:
         _Ranking(scores, [own[:, level] for own in hits], [np.ones(len(own)) for own in hits])
         for level in range(len(OVERLAPS))
     ]
+
+
+def flattened(metrics: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
+    """The scores under dotted names, without the counts."""
+    for name, value in metrics.items():
+        if isinstance(value, Mapping):
+            yield from flattened(value, f"{prefix}{name}.")
+        elif isinstance(value, float):
+            yield prefix + name, value
 
 
 def _share(part: float, whole: float) -> float:

@@ -1,6 +1,5 @@
 """Commands that label new videos."""
 
-import json
 from typing import Any
 
 import click
@@ -13,6 +12,7 @@ from pipeline.cli.common import (
     json_option,
     region_option,
     show,
+    with_option,
 )
 from stores.errors import LongactError, listing
 
@@ -31,6 +31,15 @@ SECONDS = click.FloatRange(0, min_open=True)
     help="The least score at which a class is predicted; the report helps to choose. Repeatable.",
 )
 @click.option(
+    "--shortest", default=0.0, type=click.FloatRange(0), help="Leave out events of fewer seconds."
+)
+@click.option(
+    "--class", "classes", multiple=True, help="Give only this class's events. Repeatable."
+)
+@click.option("--merge/--no-merge", default=True, help="Give events, or each window's own label.")
+@click.option("--store", help="Read features from here.  [default: a timeline run's own store]")
+@with_option
+@click.option(
     "--weights",
     multiple=True,
     type=EXISTING,
@@ -39,9 +48,12 @@ SECONDS = click.FloatRange(0, min_open=True)
 @region_option
 @device_option
 @json_option
-@click.option("--csv", "as_csv", is_flag=True, help="Print CSV with every class's score.")
-def predict(as_json: bool, as_csv: bool, **options: Any) -> None:
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV: a row for each clip or event.")
+@click.option("--vtt", "as_vtt", is_flag=True, help="Print one video's events as WebVTT subtitles.")
+def predict(as_json: bool, as_csv: bool, as_vtt: bool, **options: Any) -> None:
     """Label videos, folders of videos or the clips of a manifest.
+
+    A timeline run gives the events in each recording, and so does any other run with --window.
 
     \b
     Examples:
@@ -50,13 +62,15 @@ def predict(as_json: bool, as_csv: bool, **options: Any) -> None:
     """
     from pipeline.prediction import predict
 
-    if as_json and as_csv:
-        raise click.UsageError("choose --json or --csv")
+    if as_json + as_csv + as_vtt > 1:
+        raise click.UsageError("choose --json or --csv or --vtt")
     found = predict(progress=True, **options)
     if as_json:
-        click.echo(json.dumps([prediction.as_dict() for prediction in found.made], indent=2))
-    elif found.made:
-        click.echo(found.as_csv() if as_csv else found.as_text(), nl=not as_csv)
+        click.echo(found.as_json(), nl=False)
+    elif (found.made or found.timelines) and (as_csv or as_vtt):
+        click.echo(found.as_csv() if as_csv else found.as_vtt(), nl=False)
+    elif found.made or found.timelines:
+        click.echo(found.as_text())
     if found.failures:
         raise LongactError(listing("these clips failed:", found.failures))
 

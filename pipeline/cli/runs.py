@@ -28,9 +28,7 @@ LEVEL = click.IntRange(0, 5)
 @click.argument("store")
 @click.argument("run", type=ANY_PATH)
 @with_option
-@click.option(
-    "--head", default="videograph", help="states, timeception and more: see `longact list`."
-)
+@click.option("--head", default="videograph", help="timeline, states and more: see `longact list`.")
 @click.option("--preset", help="A named recipe, such as paper.")
 @click.option("--rules", type=EXISTING, help="For --head states: a verb,noun,before,after table.")
 @set_option
@@ -87,7 +85,8 @@ def evaluate(as_json: bool, **options: Any) -> None:
     from heads.evaluation import evaluate
 
     evaluation = evaluate(**options)
-    click.echo(f"Saved metrics.json and predictions.csv in {evaluation.saved_in}", err=True)
+    table = evaluation.task.predictions_file
+    click.echo(f"Saved metrics.json and {table} in {evaluation.saved_in}", err=True)
     if as_json:
         show(evaluation.metrics, as_json)
     else:

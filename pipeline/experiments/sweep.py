@@ -15,6 +15,7 @@ import torch
 from heads.evaluation import Evaluation, evaluate, pooled
 from heads.labelled_clips import match_features, warn_if_ungrouped
 from heads.recipe import Order
+from heads.registry import HEADS
 from heads.training import choose_recipe, train
 from pipeline.cluster.compute import ComputeOptions
 from pipeline.experiments.folds import fold_manifests
@@ -97,7 +98,10 @@ def sweep(
     require_within("seeds", seeds, 1, MAX_SEEDS)
     require_free(folder)
     variants = list(_variants(heads, settings or {}, vary or {}))
-    manifest, features = match_features(source, [store, *with_stores])
+    kind, *other_kinds = {HEADS[variant.head].task_kind for variant in variants}
+    if other_kinds:
+        raise SettingsError("a timeline's scores and clips' scores differ; sweep the heads apart")
+    manifest, features = match_features(source, [store, *with_stores], kind)
     warn_if_ungrouped(manifest)
     stores = [part.store.location for part in features.parts]
     manifests = dict(enumerate(fold_manifests(manifest, folds))) if folds else {None: manifest}

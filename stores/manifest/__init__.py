@@ -50,8 +50,8 @@ def read_clips(source: PathName, whole: bool = False) -> list[Clip]:
     return [entry.clip for entry in manifest.entries]
 
 
-def clips_at(path: Path) -> list[Clip]:
+def clips_at(path: Path, whole: bool = False) -> list[Clip]:
     """The clips of a folder or a table. Any other path is read as one video."""
     if path.is_dir() or path.suffix.lower() in TABLE_SUFFIXES:
-        return read_clips(path)
+        return read_clips(path, whole)
     return [Clip(printable(str(path)), path)]

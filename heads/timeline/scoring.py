@@ -1,0 +1,73 @@
+"""From a recording's features to its timeline, for validation, evaluation and prediction."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from heads.familiarity import Familiarity
+from heads.model import Model
+from heads.timeline.decoding import decode
+from heads.timeline.head import TimelineHead
+from heads.timeline.steps import Rows, Scratch, Steps, StepSource, read_steps
+from stores.clips import Clip
+from stores.events import Timeline
+from stores.spec import FeatureSpec
+
+STEPS_AT_ONCE = 1024
+# Windows start this many times in a window's length, so that each step is seen in several.
+WINDOWS_OVER_A_STEP = 4
+
+log = logging.getLogger("longact")
+
+
+def find_timeline(model: Model, source: StepSource, spec: FeatureSpec, clip: Clip) -> Timeline:
+    """`spec` is that of the store whose times `source` gives."""
+    assert isinstance(model.head, TimelineHead)
+    steps = read_steps(source, spec, clip, model.head.pool_seconds, Scratch())
+    return timeline_of(model.head, steps, model.familiarity)
+
+
+def timeline_of(head: TimelineHead, steps: Steps, familiarity: Familiarity | None) -> Timeline:
+    pooled = _step_scores(head, steps.vectors)
+    if familiarity and (unfamiliar := _unfamiliar_steps(familiarity, steps.vectors)).any():
+        pooled[unfamiliar] = 0
+        log.warning(
+            "%s: %.1f s are unlike anything in training, and count as background",
+            steps.clip.id,
+            np.diff(steps.pooled_edges)[unfamiliar].sum(),
+        )
+    scores, task, clip = steps.unpool(pooled), head.task, steps.clip
+    prior = head.prior if head.settings.decoding == "viterbi" else None
+    events = decode(scores, steps.edges, task.names, task.tracks, prior)
+    video = Path(clip.id.removesuffix(clip.extent)) if steps.is_imported else clip.video
+    return Timeline(video, task.names, steps.edges, scores, events, clip.region)
+
+
+@torch.inference_mode()
+def _step_scores(head: TimelineHead, vectors: Rows) -> NDArray[np.float32]:
+    """The head sees windows as long as its training crops. A window's middle counts most."""
+    head.eval()
+    length = min(head.settings.segments, vectors.count)
+    last = vectors.count - length
+    starts = [*range(0, last, max(1, length // WINDOWS_OVER_A_STEP)), last]
+    weights = torch.bartlett_window(length + 2, periodic=False)[1:-1, None]
+    totals = torch.zeros(vectors.count, len(head.task.names))
+    total_weights, at_once = torch.zeros(vectors.count, 1), max(1, STEPS_AT_ONCE // length)
+    for first in range(0, len(starts), at_once):
+        batch = starts[first : first + at_once]
+        windows = torch.stack([vectors.read(start, start + length) for start in batch])
+        found = head(windows.to(head.centre.device))["label"].cpu()
+        for start, scores in zip(batch, found, strict=True):
+            totals[start : start + length] += weights * scores
+            total_weights[start : start + length] += weights
+    return (totals / total_weights).numpy()
+
+
+def _unfamiliar_steps(familiarity: Familiarity, vectors: Rows) -> NDArray[np.bool_]:
+    firsts = range(0, vectors.count, STEPS_AT_ONCE)
+    return np.concatenate(
+        [familiarity.is_unfamiliar(vectors.read(first, first + STEPS_AT_ONCE)) for first in firsts]
+    )

@@ -1,0 +1,63 @@
+"""The features of the clips to predict: from a store that has them, or else made afresh."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from heads.run import Run
+from heads.timeline.steps import StepSource
+from pipeline.fresh_features import FreshFeatures
+from stores.clips import Clip
+from stores.errors import StoreError
+from stores.joining import Features, JoinedSelection, lead_spec
+from stores.location import Where
+from stores.selection import select
+from stores.store import FeatureStore
+
+
+class FeatureFinder:
+    """With `look_in_own`, the run's own stores are read if no other is named and they are there."""
+
+    def __init__(
+        self,
+        run: Run,
+        store: Where | None,
+        with_stores: Sequence[Where],
+        weights: Sequence[Path],
+        device: str,
+        look_in_own: bool,
+    ) -> None:
+        self._run, self._weights, self._device = run, weights, device
+        specs = [known.spec for known in run.record.stores]
+        self.spec, self._is_imported = lead_spec(specs), any(spec.is_imported for spec in specs)
+        self._stores: list[FeatureStore] = []
+        is_named = store is not None or bool(with_stores)
+        # A store that the user did not name is trusted only with a video whose content it has.
+        self.needs_videos = not (is_named or (look_in_own and self._is_imported))
+        if not self.needs_videos:
+            self._stores = run.open_stores(store, with_stores)
+        elif look_in_own:
+            with suppress(StoreError):  # a run needs no store, so that it can be moved alone
+                self._stores = run.open_stores()
+
+    def deliver(
+        self,
+        clips: Sequence[Clip],
+        deliver: Callable[[Clip, StepSource], None],
+        progress: bool,
+        shrink: Callable[[Features], Features] | None = None,
+    ) -> list[str]:
+        """Deliver each clip's features, in any order. Gives the failures of the other clips."""
+        absent: dict[Clip, str] = dict.fromkeys(clips, "")
+        for clip in list(absent) if self._stores else []:
+            # One at a time, since clips from different folders may have the same id.
+            found = JoinedSelection([select(store, [clip]) for store in self._stores])
+            if lacking := [part for part in found.parts if part.missing]:
+                absent[clip] = f"{lacking[0].missing[clip.id]} in {lacking[0].store.location}"
+            else:
+                deliver(clip, found)
+                del absent[clip]
+        if self._stores and (self._is_imported or not absent):
+            return [f"{clip.id}: {cause}" for clip, cause in absent.items()]
+        stage_one = FreshFeatures(self._run, self._weights, self._device)
+        return stage_one.embed(list(absent), lambda f: deliver(f.clip, f), progress, shrink)
