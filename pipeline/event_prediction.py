@@ -32,7 +32,7 @@ def merge_windows(
     tracks = [indices] if task.is_exclusive else [[index] for index in indices]
     prior = EventPrior.uniform(len(names), WINDOWS_IN_AN_EVENT * np.ptp(spans[0]))
     events = decode(means, edges, names, tracks, prior)
-    return Timeline(clip.video, names, edges, means, events, clip.region)
+    return Timeline(clip.video, names, edges, means, events, clip.region, clip.fps)
 
 
 def require_classes(wanted: Collection[str], known: Sequence[str]) -> None:

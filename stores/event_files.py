@@ -101,6 +101,7 @@ def _as_dict(timeline: Timeline) -> dict[str, Any]:
     return {
         "video": str(timeline.video),
         **({"region": list(timeline.region)} if timeline.region else {}),
+        **({"fps": timeline.fps} if timeline.fps else {}),
         "classes": timeline.classes,
         "events": list(map(asdict, timeline.events)),
         "summary": {name: found._asdict() for name, found in timeline.summary.items()},
@@ -127,4 +128,5 @@ def _from_dict(saved: dict[str, Any]) -> Timeline:
     if unknown := {event.label for event in events} - set(classes):
         raise ValueError(f"'{min(unknown)}' is not one of its classes")
     region = Region(*saved["region"]) if "region" in saved else None
-    return Timeline(Path(saved["video"]), classes, edges, scores, events, region)
+    fps = float(saved["fps"]) if "fps" in saved else None
+    return Timeline(Path(saved["video"]), classes, edges, scores, events, region, fps)

@@ -50,6 +50,7 @@ class Timeline:
         scores: The probabilities, as steps x classes. A step that was lost to damage is NaN.
         events: The predicted events, by their start. Those of one class never overlap.
         region: The part of the picture that was used, if the recording has one of its own.
+        fps: The frame rate that a series of pictures was given.
     """
 
     video: Path
@@ -58,6 +59,7 @@ class Timeline:
     scores: NDArray[np.float32]
     events: list[Event]
     region: Region | None = None
+    fps: float | None = None
 
     @property
     def labels(self) -> list[list[str]]:

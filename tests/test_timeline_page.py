@@ -4,19 +4,25 @@ import json
 import os
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 from heads.timeline.metrics import Comparison, Scoreboard
+from pipeline.demo.recordings import draw_recordings
 from pipeline.report.timelines import write_timeline_page
 from pipeline.report.timelines.sources import Recording, Source
 from pipeline.report.timelines.stretches import disagreements, doubts
 from stores.clips import Clip
+from stores.event_files import events_as_csv, timelines_as_json
 from stores.events import Event
-from tests.support.numbered import number_in, whole_pictures, write_numbered
+from stores.manifest import read_manifest
+from stores.tables import write_table
+from tests.support.numbered import number_in, numbered_picture, whole_pictures, write_numbered
 from tests.support.timelines import noisy_timeline, timeline_of
 from tests.support.videos import decode
 
@@ -351,3 +357,102 @@ def test_doubts_are_weak_events_and_near_misses():
         (4, 8, "run", 0.55, 1.8),
         (12, 13, "fall", 0.4, 0.4),
     ]
+
+
+def write_spans(path, video, events):
+    rows = [(video, event.start, event.stop, event.label) for event in events]
+    write_table(path, ["video", "start", "stop", "label"], rows)
+
+
+@pytest.mark.parametrize("form", [timelines_as_json, events_as_csv])
+def test_a_saved_prediction_is_compared_with_the_truth(form, here, longact, visit):
+    write_numbered(here / "a.mp4", range(40), rate=1)
+    saved = here / "saved" / ("a.json" if form is timelines_as_json else "a.csv")
+    saved.parent.mkdir()
+    saved.write_text(form([timeline_of("a.mp4", CLASSES, 40, PREDICTED)]))
+    write_spans(here / "spans.csv", "a.mp4", TRUE)
+    longact("report", saved, "--truth", "spans.csv")
+    page = visit("report.html")
+    # Of 40 s, 4 are confused, 3 missed and 1 a false alarm. Two of 4 and 3 events match.
+    assert texts(page, "#metrics dd")[::2] == ["80.0", "57.1", "57.1"]
+    page.click("#stretches >> text=taken for")
+    assert number_in(picture_on_show(page)) == 6
+    expect(page.locator("#likeliest-now")).to_have_text("60% run")
+
+
+def test_switching_between_predictions_keeps_the_moment(here, longact, visit):
+    (here / "a.json").write_text(timelines_as_json([timeline_of("a", CLASSES, 40, PREDICTED)]))
+    write_spans(here / "by hand.csv", "a", TRUE)
+    clips = [{"video": "a", "start": 5, "stop": 9, "label": "sit", "scores": {"sit": 0.7}}]
+    (here / "clips.json").write_text(json.dumps(clips))
+    longact("report", "a.json", "by hand.csv", "clips.json", "--videos=none")
+    page = visit("report.html")
+    page.keyboard.press("ArrowRight")
+    page.keyboard.press("ArrowRight")
+    expect(page.locator("#predicted-now")).to_have_text("run")
+    expect(page.locator("#truth")).to_be_hidden()
+    page.select_option("#source", "by hand.csv")
+    expect(page.locator("#predicted-now")).to_have_text("walk")
+    expect(page.locator("#confidence")).to_be_hidden()
+    page.select_option("#source", "clips.json")
+    expect(page.locator("#likeliest-now")).to_have_text("70% sit")
+
+
+def test_pictures_play_at_the_rate_that_they_were_predicted_at(here, longact, visit):
+    (here / "frames").mkdir()
+    for number in range(20):
+        Image.fromarray(numbered_picture(number)).save(here / f"frames/{number}.png")
+    timeline = replace(timeline_of("frames", CLASSES, 10, PREDICTED[:1]), fps=2)
+    (here / "a.json").write_text(timelines_as_json([timeline]))
+    longact("report", "a.json")
+    page = visit("report.html")
+    page.keyboard.press("ArrowRight")
+    assert number_in(picture_on_show(page)) == 4
+    write_spans(here / "a.csv", "frames", timeline.events)
+    assert "add an 'fps' column" in longact("report", "a.csv", status=1).output
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "options", "message"),
+    [
+        ("a.json", "{", [], "a.json: cannot be read as JSON"),
+        ("a.json", "[]", [], "a.json: holds no events"),
+        ("a.json", '{"accuracy": 1}', [], "a.json: cannot be read as the output of `predict"),
+        ("a.json", '[{"edges": []}]', [], "a.json: is not the timelines"),
+        ("a.csv", "video,start,stop\na,1,2", [], "a.csv: has no 'label' column"),
+        ("a.csv", "video,label\nb,walk", ["--truth=spans.csv"], "has none of the videos of a.csv"),
+        ("a.csv", "video,label\na,walk", ["--out=spans.csv"], "exists and is not a report"),
+    ],
+)
+def test_a_file_that_cannot_be_shown_is_refused(here, longact, name, content, options, message):
+    (here / name).write_text(content)
+    write_spans(here / "spans.csv", "a", TRUE)
+    assert message in longact("report", name, *options, status=1).output
+    assert not (here / "report.html").exists()
+
+
+def test_from_videos_to_the_pages_of_a_run_a_prediction_and_a_sweep(here, longact, visit):
+    draw_recordings(here / "videos", 4, seed=0)
+    spans, quick = "videos/spans.csv", ["--head=timeline", "--set=epochs=2"]
+    longact("extract", spans, "s.zarr", "--stride=8", "--whole")
+    longact("train", spans, "s.zarr", "run", *quick)
+    metrics = json.loads(longact("evaluate", "run", "--json").stdout)
+    tested = read_manifest("run/evaluations/test/events.csv").entries
+    video = tested[0].clip.video
+    (here / "new.json").write_text(longact("predict", "run", video, "--json").stdout)
+    longact("report", "run", "new.json", "--truth", spans)
+    page, keys = visit("report.html"), ("accuracy", "edit", "f1_10", "f1_25", "f1_50")
+    for source in ("run", "new.json"):
+        page.select_option("#source", source)
+        expect(page.locator("#metrics dd")).to_have_text([f"{100 * metrics[k]:.1f}" for k in keys])
+    go_to(page, video.name, round(tested[-1].clip.start_seconds + 0.1, 2))
+    expect(page.locator("#predicted-now")).to_contain_text(tested[-1].labels[0])
+    assert page.get_attribute("video", "src") == f"videos/{video.name}"
+
+    longact("sweep", spans, "s.zarr", "sweep", *quick, "--head=pooling", "--folds=2", "--seeds=1")
+    shutil.copy(here / "videos/take01.mp4", here / "videos/take00.mp4")
+    longact("report", "sweep", "--out=sweep.html")
+    assert "pooling" in (here / "sweep.html").read_text()
+    page = visit("sweep-timelines.html")
+    assert texts(page, "#recordings .name:first-child") == [f"take0{n}.mp4" for n in range(4)]
+    expect(page.locator("#no-video")).to_contain_text("The video has changed")

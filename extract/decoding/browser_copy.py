@@ -8,7 +8,6 @@ from contextlib import closing, suppress
 from dataclasses import astuple
 from fractions import Fraction
 from pathlib import Path
-from typing import cast
 
 import av
 import numpy as np
@@ -121,7 +120,7 @@ def _timed_pictures(reader: Reader) -> Iterator[tuple[int, NDArray[np.uint8]]]:
 
 def _encode(pictures: Iterator[tuple[int, NDArray[np.uint8]]], path: Path) -> None:
     with av.open(str(path.absolute()), "w", "mp4") as container:
-        stream = cast(av.VideoStream, container.add_stream("libx264", 25, dict(ENCODING)))
+        stream = container.add_stream("libx264", 25, dict(ENCODING))
         encoder = stream.codec_context
         encoder.time_base = Fraction(1, TICKS_PER_SECOND)
         encoder.pix_fmt, encoder.thread_count = "yuv420p", 1

@@ -43,7 +43,7 @@ def timeline_of(head: TimelineHead, steps: Steps, familiarity: Familiarity | Non
     prior = head.prior if head.settings.decoding == "viterbi" else None
     events = decode(scores, steps.edges, task.names, task.tracks, prior)
     video = Path(clip.id.removesuffix(clip.extent)) if steps.is_imported else clip.video
-    return Timeline(video, task.names, steps.edges, scores, events, clip.region)
+    return Timeline(video, task.names, steps.edges, scores, events, clip.region, clip.fps)
 
 
 @torch.inference_mode()

@@ -7,6 +7,7 @@ import click
 
 from pipeline.cli.common import (
     ANY_PATH,
+    EXISTING,
     FILE,
     FOLDER,
     ORDERS,
@@ -91,17 +92,27 @@ def table(folder: Path, out: Path | None) -> None:
 
 
 @click.command()
-@click.argument("runs", metavar="RUN...", nargs=-1, required=True, type=FOLDER)
+@click.argument("runs", metavar="RUN|PREDICTION...", nargs=-1, required=True, type=EXISTING)
 @click.option("--out", default="report.html", type=FILE)
+@click.option("--truth", type=EXISTING, help="The annotated spans to compare a prediction with.")
+@click.option(
+    "--videos",
+    default="auto",
+    type=click.Choice(["auto", "copy", "none"]),
+    help="For timelines: copy only the videos that a browser cannot play, all, or show none.",
+)
 @click.option("--store", help="The runs' features.  [default: each run's own store]")
 @with_option
 @device_option
 def report(runs: tuple[Path, ...], out: Path, **options: Any) -> None:
-    """Show what runs or sweeps learned, on one offline page.
+    """Show what runs or sweeps learned, or what was predicted, on one offline page.
+
+    A PREDICTION is a file that holds what `predict --json` or `predict --csv` printed.
 
     \b
-    Example:
+    Examples:
       longact report run --out report.html
+      longact report events.csv --truth spans.csv
     """
     from pipeline.report import write_report
 

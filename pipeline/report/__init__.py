@@ -16,6 +16,7 @@ from pipeline.experiments import results as sweeps
 from pipeline.report import graphs, performance, states, thresholds
 from pipeline.report.figures import Exhibit, paper_style, to_svg
 from pipeline.report.reported_run import ORDERS, ReportedRun
+from pipeline.report.timelines import SIGNATURE, Videos, report_timelines
 from stores.errors import StoreChangedError, StoreError
 from stores.files import PathName, as_paths, refuse_foreign_file, replacing
 from stores.location import Where
@@ -40,22 +41,30 @@ def write_report(
     device: str = "auto",
     store: Where | None = None,
     with_stores: Sequence[Where] = (),
+    truth: PathName | None = None,
+    videos: Videos = "auto",
 ) -> None:
-    """Show what runs learned, on one page that works offline.
+    """Show what runs learned, or what was predicted, on one page that works offline.
 
     Args:
-        folders: Runs or sweeps. Of a sweep's seeds, the first is shown, with all its folds.
+        folders: Runs or sweeps. Of a sweep's seeds, the first is shown, with all its folds. A
+            file is read as what `predict` printed, as JSON or CSV.
         out: The HTML file to write. Its figures are also saved in a folder beside it.
         device: "auto", "cpu", "cuda" or "cuda:N".
         store: The store of the features, instead of each run's own.
         with_stores: The stores to join to it, instead of each run's own.
+        truth: A manifest of the annotated spans, to compare predictions with.
+        videos: For timelines, "auto" makes a small copy of each video that a browser cannot play,
+            "copy" makes one of every video, and "none" leaves the videos out.
     """
     out = Path(out)
-    refuse_foreign_file(out, "a report", rb"<!doctype html>.*<title>longact report</title>")
+    refuse_foreign_file(out, "a report", SIGNATURE)
     figures = out.with_name(f"{out.stem}-figures")
     swept: list[sweeps.Result] = []
     reported_runs = []
-    for folder in as_paths(folders):
+    paths = as_paths(folders)
+    files = [path for path in paths if path.is_file()]
+    for folder in (path for path in paths if path not in files):
         shown = [[folder]]
         if (folder / sweeps.RECORD).exists():
             results, runs = sweeps.load_sweep(folder)
@@ -64,6 +73,12 @@ def write_report(
         reported_runs += [
             ReportedRun(list(map(Run, folds)), device, store, with_stores) for folds in shown
         ]
+
+    timeline_runs = [reported for reported in reported_runs if reported.run.task.kind == "timeline"]
+    reported_runs = [reported for reported in reported_runs if reported not in timeline_runs]
+    report_timelines(timeline_runs, files, truth, videos, out, beside=bool(reported_runs))
+    if not reported_runs:
+        return
 
     svgs: dict[Path, bytes] = {}
 

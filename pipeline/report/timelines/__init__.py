@@ -9,17 +9,44 @@ from typing import get_args
 
 import jinja2
 
+from pipeline.report.reported_run import ReportedRun
 from pipeline.report.timelines.packing import pack_source
 from pipeline.report.timelines.playback import Playback, Videos, copies_in_use, prepare_videos
+from pipeline.report.timelines.prediction_files import source_from_file
+from pipeline.report.timelines.runs import source_from_run
 from pipeline.report.timelines.sources import Recording, Source
 from stores.errors import SettingsError, VideoError, listing
-from stores.files import replacing
+from stores.files import PathName, refuse_foreign_file, replacing
 
+SIGNATURE = rb"<!doctype html>.*<title>longact report</title>"
 FOLDER = Path(__file__).parent
 # They are joined into one module, so each sees the names of the others.
 SCRIPTS = ("elements", "recording", "player", "painting", "lanes", "lists", "plot", "main")
 
+__all__ = ["SIGNATURE", "Videos", "report_timelines", "write_timeline_page"]
+
 log = logging.getLogger("longact")
+
+
+def report_timelines(
+    runs: Sequence[ReportedRun],
+    files: Sequence[Path],
+    truth: PathName | None,
+    videos: Videos,
+    out: Path,
+    beside: bool,
+) -> None:
+    """Write the page of the runs and files, if there are any. `beside` leaves `out` to clips."""
+    if truth is not None and not files:
+        raise SettingsError("--truth is for a file of predictions; a run has its own annotations")
+    if not (runs or files):
+        return
+    if beside:
+        out = out.with_stem(f"{out.stem}-timelines")
+        refuse_foreign_file(out, "a report", SIGNATURE)
+        log.warning("The timelines get a page of their own: %s", out)
+    predictions = [source_from_file(file, None if truth is None else Path(truth)) for file in files]
+    write_timeline_page([*map(source_from_run, runs), *predictions], out, videos)
 
 
 def write_timeline_page(sources: Sequence[Source], out: Path, videos: Videos = "auto") -> None:

@@ -23,6 +23,7 @@ from stores.manifest import UNANNOTATED, Entry, Manifest, read_manifest
 from stores.manifest.table import read_csv
 from stores.regions import Region
 from stores.tables import printable, read_text
+from stores.video_files import holds_stills
 
 UNKNOWN_LENGTH = (
     "A table does not say how long a recording is. Where its video cannot be read, it is taken to "
@@ -99,7 +100,7 @@ def _located(video: Path, listed_in: Path) -> Path:
 
 def _events_in(manifest: Manifest) -> list[ListedEvents]:
     """The page has no use for splits, which may differ within a recording."""
-    entries = [replace(entry, split="") for entry in manifest.entries]
+    entries = [replace(entry, split="", group="", subset="") for entry in manifest.entries]
     return recordings_of(replace(manifest, entries=entries))
 
 
@@ -134,7 +135,7 @@ def _from_timelines(
         known = {*timeline.classes, UNANNOTATED}
         unknown |= {event.label for event in true.events} - known
         events = [event for event in true.events if event.label in known]
-        recordings.append(Recording(timeline, _ending(events, timeline.edges[-1]), true.clip.fps))
+        recordings.append(Recording(timeline, _ending(events, timeline.edges[-1])))
     if unknown:
         names = ", ".join(sorted(unknown))
         notes.append(f"These true classes were not looked for, and are left out: {names:.300}")
@@ -150,6 +151,8 @@ def _from_events(
         true = annotations.of(clip.video, clip.region, path) if annotations else None
         clip = replace(clip, fps=clip.fps or (true.clip.fps if true else None))
         predicted = [event for event in own.events if event.label != UNANNOTATED]
+        if holds_stills(clip.video) and not clip.fps and any(e.stop < math.inf for e in predicted):
+            raise TableError(f"{path}: {clip.video} is a series of pictures; add an 'fps' column")
         rows.append((clip, predicted, true.events if true else None))
     labels = {e.label for _, predicted, truth in rows for e in [*predicted, *(truth or [])]}
     if not (classes := sorted(labels - {UNANNOTATED})):
@@ -165,7 +168,7 @@ def _from_events(
         else:
             end = max([duration_of(frames), *(e.stop for e in predicted if e.stop < math.inf)])
         timeline = _as_timeline(clip, classes, _ending(predicted, end), end)
-        recordings.append(Recording(timeline, truth and _ending(truth, end), clip.fps))
+        recordings.append(Recording(timeline, truth and _ending(truth, end)))
     return recordings
 
 
@@ -183,4 +186,6 @@ def _as_timeline(clip: Clip, classes: list[str], events: Sequence[Event], end: f
     for span in spans:
         steps = slice(*np.searchsorted(edges, [span.start, span.stop]))
         scores[steps, columns[span.label]] = 1 if span.score is None else span.score
-    return Timeline(clip.video, classes, edges, scores, joined(events, gap=0), clip.region)
+    return Timeline(
+        clip.video, classes, edges, scores, joined(events, gap=0), clip.region, clip.fps
+    )

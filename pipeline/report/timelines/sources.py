@@ -17,18 +17,16 @@ class Recording:
 
     Attributes:
         truth: The annotated events, or None if there is no annotation.
-        fps: The frame rate, if the video is a series of pictures.
         no_video: Why its video must not be shown, if that is so.
     """
 
     timeline: Timeline
     truth: Sequence[Event] | None = None
-    fps: float | None = None
     no_video: str = ""
 
     @property
     def whole_video(self) -> Clip:
-        return Clip("", self.timeline.video, fps=self.fps)
+        return Clip("", self.timeline.video, fps=self.timeline.fps)
 
 
 @dataclass(frozen=True)

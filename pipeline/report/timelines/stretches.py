@@ -141,7 +141,8 @@ def doubts(timeline: Timeline) -> list[Doubt]:
     labels[(wrong <= 1 - CERTAIN) | (seconds <= 0)] = -1
     return [
         Doubt(
-            *edges[[first, end]].tolist(),
+            start=float(edges[first]),
+            stop=float(edges[end]),
             weight=round(float(wrong[first:end] @ seconds[first:end]), 3),
             label=int(labels[first]),
             score=round(float(np.average(own[first:end], weights=seconds[first:end])), 2),

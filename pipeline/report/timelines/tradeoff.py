@@ -5,10 +5,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from heads.timeline.decoding import decode
-from heads.timeline.metrics import Comparison
+import numpy as np
 
-THRESHOLDS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+from heads.timeline.metrics import Comparison
+from pipeline.event_prediction import choose_events
+
+THRESHOLDS = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.98, 0.99)
 
 
 @dataclass
@@ -54,9 +56,7 @@ def tradeoffs(comparisons: Sequence[Comparison]) -> tuple[list[dict[str, Any]], 
 
 
 def _at_threshold(comparison: Comparison, threshold: float) -> Comparison:
+    """What `predict --threshold` would give."""
     timeline = comparison.timeline
-    tracks = [[n] for n in range(len(timeline.classes))]
-    events = decode(
-        timeline.scores - threshold + 0.5, timeline.edges, timeline.classes, tracks, None
-    )
-    return replace(comparison, timeline=replace(timeline, events=events))
+    chosen = choose_events(timeline, np.full(len(timeline.classes), threshold), 0, ())
+    return replace(comparison, timeline=chosen)

@@ -40,7 +40,7 @@ function plotTradeoff({ name = "all classes", recall, alarms, curve }) {
     ]),
     text((left + right) / 2, bottom + 34, "middle", "false alarms an hour"),
     text(-(top + bottom) / 2, 11, "middle", "recall", { transform: "rotate(-90)" }),
-    svgElement("polyline", { points: curve.map((point) => [x(point.alarms), y(point.recall)]).join(" ") }),
+    svgElement("polyline", { points: [{ recall, alarms }, ...curve].map((point) => [x(point.alarms), y(point.recall)]).join(" ") }),
     ...curve.map((point) => dot(point, "threshold", 3, `threshold ${point.threshold}`)),
     dot({ recall, alarms }, "shown", 7, "the prediction above"),
   );
