@@ -80,6 +80,37 @@ stages:
       metrics:
         - demo/objects/${item}/metrics.json
 
+  draw-recordings:
+    cmd: python -m pipeline.demo recordings demo/timeline/videos ${timeline.draw}
+    deps: [pipeline/demo/recordings.py, pipeline/demo/activities.py, pipeline/demo/encoding.py]
+    outs: [demo/timeline/videos]
+
+  extract-timeline:
+    cmd: >-
+      longact extract demo/timeline/videos/spans.csv demo/timeline/features.zarr
+      --timeline ${timeline.extract} --replace
+    deps: [demo/timeline/videos, extract, longact_runtime, stores]
+    outs:
+      - demo/timeline/features.zarr: {persist: true}
+
+  train-timeline:
+    cmd: >-
+      longact train demo/timeline/videos/spans.csv demo/timeline/features.zarr demo/timeline/run
+      --head timeline --replace
+      --seed ${timeline.train.seed}
+      --set epochs=${timeline.train.epochs}
+    deps: [demo/timeline/videos, demo/timeline/features.zarr, heads]
+    outs:
+      - demo/timeline/run: {persist: true}
+
+  evaluate-timeline:
+    cmd: longact evaluate demo/timeline/run --out demo/timeline/evaluation
+    deps: [demo/timeline/run, demo/timeline/features.zarr, heads]
+    outs:
+      - demo/timeline/evaluation/events.csv
+    metrics:
+      - demo/timeline/evaluation/metrics.json
+
   report:
     cmd: longact report demo/activities/run demo/objects/run --out demo/report/report.html
     deps: [demo/activities/run, demo/objects/run, pipeline/report]

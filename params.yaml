@@ -27,3 +27,14 @@ objects:
   train:
     seed: 0
     epochs: 20
+
+timeline:
+  draw:
+    videos: 8
+    seed: 0
+  extract:
+    backbone: i3d-r50-imagenet
+    size: 64
+  train:
+    seed: 0
+    epochs: 6

@@ -31,6 +31,7 @@ from stores.manifest import read_clips
 from stores.planning import Plan, Slot
 from stores.progress import progress_bar
 from stores.store import stored_spec
+from stores.tables import refuse
 from stores.writer import StoreWriter
 
 MAX_BATCH_SIZE = 1024
@@ -96,6 +97,14 @@ def extract(
         log.warning("Using %d cores, which is all that there are", cores)
     given = settings or FeatureSettings()
     clips = read_clips(source, whole or bool(given.timeline))
+    refuse(
+        Path(source),
+        [
+            f"{clip.id}: is a point in time, which has no frames. For a timeline, pass --timeline"
+            for clip in clips
+            if clip.is_point
+        ],
+    )
     names = [redo] if isinstance(redo, str | os.PathLike) else redo
     to_redo = _named_clips(clips, [os.fspath(name) for name in names], source)
     stored = stored_spec(store)

@@ -23,6 +23,8 @@ def test_the_demo_runs_to_its_report_and_then_has_nothing_to_do(tmp_path):
         shutil.copy(ROOT / name, tmp_path / name)
     params = yaml.safe_load((ROOT / "params.yaml").read_text())
     params["activities"]["draw"]["videos-per-class"], params["objects"]["draw"]["videos"] = 3, 5
+    params["timeline"]["draw"]["videos"] = 3
+    params["timeline"]["extract"]["stride"] = 16
     for branch in params.values():
         branch["extract"].update(segments=5, size=32)
         branch["train"]["epochs"] = 2

@@ -17,12 +17,14 @@ from tests.support.features import make_actions, make_routines
 ORDERLESS = {"pooling", "actionvlad"}
 TEN_CLASSES = SingleLabel({"label": list("0123456789")}, ClassList())
 
+CLIP_HEADS = [name for name in HEADS.names() if name != "timeline"]
+
 
 def small(name):
     return {"nodes": 36} if name.startswith("videograph") else {}
 
 
-@pytest.mark.parametrize("name", [name for name in HEADS.names() if name != "states"])
+@pytest.mark.parametrize("name", [name for name in CLIP_HEADS if name != "states"])
 def test_heads_see_order_or_are_blind_to_it(tmp_path, name, device):
     data = make_routines(tmp_path, per_class=20, channels=40)
     train(*data, tmp_path / "run", head=name, settings=small(name), device=device)
@@ -34,7 +36,7 @@ def test_heads_see_order_or_are_blind_to_it(tmp_path, name, device):
         assert natural.metrics["accuracy"] >= 0.9
 
 
-@pytest.mark.parametrize("name", HEADS.names())
+@pytest.mark.parametrize("name", CLIP_HEADS)
 def test_every_head_and_preset_trains_on_verbs_and_nouns_at_any_length(tmp_path, name):
     data = make_actions(tmp_path, takes=5)
     for segments, preset in enumerate({"default": {}, **HEADS[name].presets}, start=2):

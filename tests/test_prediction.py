@@ -47,7 +47,7 @@ def assert_same_scores(run, manifest, output):
     np.testing.assert_allclose(scores, evaluation.scores[output], atol=1e-5)
 
 
-@pytest.mark.parametrize("head", HEADS.names())
+@pytest.mark.parametrize("head", [name for name in HEADS.names() if name != "timeline"])
 def test_predict_gives_the_scores_that_evaluate_does(project, tmp_path, head):
     train(
         project / "actions.csv",
@@ -111,8 +111,8 @@ def test_table_json_and_csv_with_a_bad_video_among_the_good(project, longact):
     assert float(rows[0]["score:open"]) == pytest.approx(found["scores"]["open"], abs=1e-5)
 
 
-def test_a_sliding_window_gives_a_timeline_to_the_end(project, longact):
-    command = ["predict", project / "run", project / "videos/9.mp4", "--json"]
+def test_sliding_windows_reach_the_end(project, longact):
+    command = ["predict", project / "run", project / "videos/9.mp4", "--json", "--no-merge"]
     timeline = json.loads(longact(*command, "--window=2").stdout)
     assert [(w["start"], w["stop"]) for w in timeline] == [(0, 2), (1, 3), (2, 4), (2.44, 4.44)]
     assert len({w["scores"]["open"] for w in timeline}) == 4

@@ -54,6 +54,16 @@ def repro(monkeypatch, longact):
     return repro
 
 
+def test_a_timeline_project_runs_from_spans_to_events(here, longact, repro):
+    rows = [(draw_video(here / f"videos/{n}.mp4", seed=n).name, 0.2, 0.9, "a") for n in range(3)]
+    write_table(here / "videos/spans.csv", ["video", "start", "stop", "label"], rows)
+    longact("init", project := here / "project", "--videos", here / "videos", "--timeline")
+    edit_params(project, lambda p: p["train"].update(set=["epochs=1", "channels=8"]))
+    assert list(repro(project)) == ["extract", "train", "evaluate", "report"]
+    assert "f1_50" in json.loads((project / "evaluation/metrics.json").read_text())
+    assert (project / "evaluation/events.csv").exists()
+
+
 def test_a_users_project_redoes_only_what_it_must(tmp_path, seeded_weights, longact, repro):
     videos, project = tmp_path / "my $(videos)", tmp_path / "project"
     for seed in range(12):

@@ -14,6 +14,7 @@ from pipeline.cli.common import EXISTING, FOLDER, show
 @click.option("--videos", type=FOLDER, help="Linked as DIR/videos.  [default: an empty folder]")
 @click.option("--dataset", help="breakfast, charades, epic55, epic100 or epic55-videos.")
 @click.option("--annotations", type=FOLDER, help="The data set's annotations.  [default: --videos]")
+@click.option("--timeline", is_flag=True, default=None, help="Learn from videos/spans.csv.")
 @click.option("--backbone", help="The backbone for your own videos.  [default: i3d]")
 @click.option("--weights", type=EXISTING, help="The backbone's weights, instead of a download.")
 def init(folder: Path, **options: Any) -> None:
@@ -22,6 +23,7 @@ def init(folder: Path, **options: Any) -> None:
     \b
     Examples:
       longact init project --videos videos
+      longact init events --videos recordings --timeline
       longact init breakfast --dataset breakfast --videos BreakfastII_15fps_qvga_sync
     """
     from pipeline.project import create_project

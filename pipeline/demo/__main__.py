@@ -8,6 +8,7 @@ import click
 
 from pipeline.demo.activities import draw_activities
 from pipeline.demo.objects import draw_objects
+from pipeline.demo.recordings import draw_recordings
 
 folder_argument = click.argument("folder", type=click.Path(path_type=Path))
 
@@ -37,6 +38,15 @@ def objects(folder: Path, videos: int, seed: int) -> None:
 
 @demo.command()
 @folder_argument
+@click.option("--videos", default=8)
+@click.option("--seed", default=0)
+def recordings(folder: Path, videos: int, seed: int) -> None:
+    """Draw recordings in which events happen between rests."""
+    draw_recordings(folder, videos, seed)
+
+
+@demo.command()
+@folder_argument
 def summary(folder: Path) -> None:
     """Print the metrics, and what to try next."""
 
@@ -45,6 +55,8 @@ def summary(folder: Path) -> None:
 
     natural, shuffled = metrics("activities/natural"), metrics("activities/random")
     forwards, backwards = metrics("objects/natural"), metrics("objects/reversed")
+    timeline = metrics("timeline/evaluation")
+    events = sum(row["events"] for row in timeline["classes"])
     click.echo(f"""
 VideoGraph, on {natural["clips"]} held-out videos whose classes differ only in the order of events
   accuracy              {natural["accuracy"]:4.0%}
@@ -54,6 +66,10 @@ State transitions, on {forwards["clips"]} action clips of held-out videos
   verb top-1            {forwards["verb"]["top1"]:4.0%}
   noun top-1            {forwards["noun"]["top1"]:4.0%}
   verb, time reversed   {backwards["verb"]["top1"]:4.0%}   (opening then looks like closing)
+
+A timeline, on {events} events in held-out recordings
+  F1 at 50% overlap     {timeline["f1_50"]:4.0%}
+  accuracy by time      {timeline["accuracy"]:4.0%}
 
 See what they learned in {folder}/report/report.html
 

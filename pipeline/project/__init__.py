@@ -21,6 +21,12 @@ DVC_SETTINGS = {
     "core.check_update": "false",
     "parsing.list": "append",  # a list in params.yaml repeats its option
 }
+# How a timeline's stages differ from those of clips.
+TIMELINE_STAGES = {
+    "predictions.csv": "events.csv",
+    "[report/report.html, report/report-figures]": "[report]",
+    "[train_loss, val_loss]": "train_loss",
+}
 
 log = logging.getLogger("longact")
 
@@ -39,7 +45,8 @@ def create_project(
         dataset: "breakfast", "charades", "epic55", "epic100" or "epic55-videos".
         videos: The folder of videos, which the project links to.
         annotations: The data set's annotations, if they lie apart from its videos.
-        **features: Options of `longact extract`, such as `backbone` and `weights`.
+        **features: Options of `longact extract`, such as `backbone` and `weights`. With
+            `timeline=True` the project learns a timeline from a table of spans.
     """
     folder, features = Path(folder), {k: v for k, v in features.items() if v is not None}
     if "weights" in features:
@@ -113,8 +120,12 @@ def _templates(dataset: str | None, features: dict[str, Any]) -> tuple[str, str]
     place = (here / "place.yaml").read_text()
     if dataset is None:
         extract = yaml.safe_dump({"extract": {"backbone": "i3d"} | features})
-        params = (here / "own-params.yaml").read_text().replace("extract: {}\n", extract)
-        return (here / "own-stages.yaml").read_text(), params + place
+        stages, params = (here / "own-stages.yaml").read_text(), "own-params.yaml"
+        if features.get("timeline"):
+            params = "timeline-params.yaml"
+            for of_clips, of_a_timeline in TIMELINE_STAGES.items():
+                stages = stages.replace(of_clips, of_a_timeline)
+        return stages, (here / params).read_text().replace("extract: {}\n", extract) + place
     if dataset not in offered:
         raise SettingsError(
             f"no experiments are named '{dataset}'; choose from: {', '.join(offered)}"
