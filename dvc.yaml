@@ -116,6 +116,11 @@ stages:
     deps: [demo/activities/run, demo/objects/run, pipeline/report]
     outs: [demo/report]
 
+  report-timeline:
+    cmd: longact report demo/timeline/run --out demo/timeline/report.html
+    deps: [demo/timeline/run, pipeline/report]
+    outs: [demo/timeline/report.html]
+
 plots:
   - activities-loss:
       x: epoch

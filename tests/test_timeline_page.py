@@ -12,6 +12,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
+from heads.run import Run
 from heads.timeline.metrics import Comparison, Scoreboard
 from pipeline.demo.recordings import draw_recordings
 from pipeline.report.timelines import write_timeline_page
@@ -20,7 +21,6 @@ from pipeline.report.timelines.stretches import disagreements, doubts
 from stores.clips import Clip
 from stores.event_files import events_as_csv, timelines_as_json
 from stores.events import Event
-from stores.manifest import read_manifest
 from stores.tables import write_table
 from tests.support.numbered import number_in, numbered_picture, whole_pictures, write_numbered
 from tests.support.timelines import noisy_timeline, timeline_of
@@ -214,6 +214,20 @@ def test_the_lists_lead_to_what_is_wrong_or_in_doubt(corridor, visit):
     ]
     page.locator("#plot .threshold").last.hover()
     assert texts(page, "#tip div") == ["threshold 0.99", "recall 0%", "0.0 false alarms an hour"]
+
+
+def test_an_event_that_was_found_with_other_times_is_not_called_missed(tmp_path, visit):
+    predicted = [(6, 12, "walk", 1), (20, 28, "run", 1), (29, 31, "run", 1)]
+    truth = [Event(1, 16, "walk"), Event(23, 29.5, "run")]
+    source = Source("run", "", [Recording(timeline_of("a", CLASSES, 40, predicted), truth)])
+    write_timeline_page([source], tmp_path / "report.html", videos="none")
+    assert texts(visit(tmp_path / "report.html"), "#stretches .name:first-child") == [
+        "walk begins late",
+        "walk ends early",
+        "run begins early",
+        "run ends late",
+        "run is interrupted",
+    ]
 
 
 def test_names_stay_text(tmp_path, visit):
@@ -433,25 +447,26 @@ def test_a_file_that_cannot_be_shown_is_refused(here, longact, name, content, op
 
 def test_from_videos_to_the_pages_of_a_run_a_prediction_and_a_sweep(here, longact, visit):
     draw_recordings(here / "videos", 4, seed=0)
-    spans, quick = "videos/spans.csv", ["--head=timeline", "--set=epochs=2"]
+    spans, quick = "videos/spans.csv", ["--head=timeline", "--set=epochs=1", "--set=channels=8"]
     longact("extract", spans, "s.zarr", "--stride=8", "--whole")
     longact("train", spans, "s.zarr", "run", *quick)
     metrics = json.loads(longact("evaluate", "run", "--json").stdout)
-    tested = read_manifest("run/evaluations/test/events.csv").entries
-    video = tested[0].clip.video
+    (tested,) = Run("run").manifest.split("test")
+    video = tested.clip.video
     (here / "new.json").write_text(longact("predict", "run", video, "--json").stdout)
     longact("report", "run", "new.json", "--truth", spans)
     page, keys = visit("report.html"), ("accuracy", "edit", "f1_10", "f1_25", "f1_50")
     for source in ("run", "new.json"):
         page.select_option("#source", source)
         expect(page.locator("#metrics dd")).to_have_text([f"{100 * metrics[k]:.1f}" for k in keys])
-    go_to(page, video.name, round(tested[-1].clip.start_seconds + 0.1, 2))
-    expect(page.locator("#predicted-now")).to_contain_text(tested[-1].labels[0])
+    go_to(page, video.name, round(tested.events[-1].start + 0.1, 2))
+    expect(page.locator("#true-now")).to_have_text(tested.events[-1].label)
     assert page.get_attribute("video", "src") == f"videos/{video.name}"
 
-    longact("sweep", spans, "s.zarr", "sweep", *quick, "--head=pooling", "--folds=2", "--seeds=1")
+    longact("sweep", spans, "s.zarr", "sweep", *quick, "--folds=2", "--seeds=1")
+    longact("train", spans, "s.zarr", "clips", "--head=pooling", "--set=epochs=1")
     shutil.copy(here / "videos/take01.mp4", here / "videos/take00.mp4")
-    longact("report", "sweep", "--out=sweep.html")
+    longact("report", "sweep", "clips", "--out=sweep.html")
     assert "pooling" in (here / "sweep.html").read_text()
     page = visit("sweep-timelines.html")
     assert texts(page, "#recordings .name:first-child") == [f"take0{n}.mp4" for n in range(4)]

@@ -71,7 +71,7 @@ A timeline, on {events} events in held-out recordings
   F1 at 50% overlap     {timeline["f1_50"]:4.0%}
   accuracy by time      {timeline["accuracy"]:4.0%}
 
-See what they learned in {folder}/report/report.html
+See what they learned in {folder}/report/report.html and {folder}/timeline/report.html
 
 Try next, after `source .venv/bin/activate`:
   longact info {folder}/activities/features.zarr     what a store records

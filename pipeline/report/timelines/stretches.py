@@ -23,6 +23,7 @@ class Disagreement:
     """A stretch that has the `missed` classes only in truth, and the `extra` only in prediction.
 
     Classes are given by their index. The weight, here and in a doubt, ranks the stretches.
+    `beside` says on which sides of it the truth and the prediction agree on its class.
     """
 
     start: float
@@ -30,6 +31,7 @@ class Disagreement:
     weight: float
     missed: tuple[int, ...]
     extra: tuple[int, ...]
+    beside: tuple[bool, bool]
 
     @property
     def labels(self) -> tuple[int, ...]:
@@ -72,7 +74,7 @@ def disagreements(timeline: Timeline, truth: Sequence[Event]) -> list[Disagreeme
             for time, change in ((event.start, 1), (event.stop, -1)):
                 changes[min(max(time, first), last)].append((running, event.label, change))
 
-    missed, extra = [], []
+    missed, extra, agreed = [], [], []
     for start, stop in pairwise(sorted(changes)):
         for running, name, change in changes[start]:
             running[name] += change
@@ -80,12 +82,13 @@ def disagreements(timeline: Timeline, truth: Sequence[Event]) -> list[Disagreeme
             actual, claimed = (+in_truth).keys(), (+in_prediction).keys()
             missed += [Event(start, stop, name) for name in actual - claimed]
             extra += [Event(start, stop, name) for name in claimed - actual]
-    found = _paired(joined(missed, gap=0), joined(extra, gap=0), timeline.classes)
+            agreed += [Event(start, stop, name) for name in actual & claimed]
+    found = _paired(joined(missed, gap=0), joined(extra, gap=0), agreed, timeline.classes)
     return sorted((s for s in found if s.weight > TOUCHING_SECONDS), key=lambda s: s.start)
 
 
 def _paired(
-    missed: Sequence[Event], extra: Sequence[Event], classes: Sequence[str]
+    missed: Sequence[Event], extra: Sequence[Event], agreed: Sequence[Event], classes: Sequence[str]
 ) -> Iterator[Disagreement]:
     """A span takes in those of the other kind that lie within it, if they fill half of it.
 
@@ -93,6 +96,7 @@ def _paired(
     """
     index = {name: number for number, name in enumerate(classes)}
     unpaired, start_of = {*missed, *extra}, attrgetter("start")
+    corners = {(time, event.label) for event in agreed for time in (event.start, event.stop)}
     spans = [(span, extra) for span in missed] + [(span, missed) for span in extra]
     for span, others in sorted(spans, key=lambda pair: -pair[0].seconds):
         if span not in unpaired:
@@ -104,7 +108,8 @@ def _paired(
         unpaired -= {span, *within}
         own, rivals = (index[span.label],), tuple(dict.fromkeys(index[o.label] for o in within))
         labels = (own, rivals) if others is extra else (rivals, own)
-        yield Disagreement(span.start, span.stop, round(span.seconds, 3), *labels)
+        beside = (span.start, span.label) in corners, (span.stop, span.label) in corners
+        yield Disagreement(span.start, span.stop, round(span.seconds, 3), *labels, beside)
 
 
 def _with_points_as_spans(true: Sequence[Event], predicted: Sequence[Event]) -> list[Event]:

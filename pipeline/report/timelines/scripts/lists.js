@@ -1,6 +1,9 @@
 // The lists of recordings, of stretches worth a look, and of classes.
 
 const MOST_STRETCHES = 50;
+// What to call a disagreement if its class is right on neither side of it, before it, after it, or both.
+const MISSED_WORDS = ["missed", "ends early", "begins late", "is interrupted"];
+const EXTRA_WORDS = ["predicted, but not there", "ends late", "begins early", "runs through a pause"];
 
 /** Some classes' names, each after its colour. */
 const named = (classes, labels) =>
@@ -13,10 +16,11 @@ function concerns({ label, missed = [], extra = [] }, focus) {
   return focus === null || [label, ...missed, ...extra].includes(focus);
 }
 
-function describeStretch({ label, score, missed, extra }, classes) {
+function describeStretch({ label, score, missed, extra, beside }, classes) {
   if (!missed) return [...named(classes, [label]), ` at ${percent(score)}`];
-  if (!extra.length) return [...named(classes, missed), faint(" missed")];
-  if (!missed.length) return [...named(classes, extra), faint(" predicted, but not there")];
+  const sides = beside[0] + 2 * beside[1];
+  if (!extra.length) return [...named(classes, missed), faint(` ${MISSED_WORDS[sides]}`)];
+  if (!missed.length) return [...named(classes, extra), faint(` ${EXTRA_WORDS[sides]}`)];
   return [...named(classes, missed), faint(" taken for "), ...named(classes, extra)];
 }
 

@@ -31,14 +31,15 @@ function penFor(canvas, view) {
   };
 }
 
-function paintAxis({ context, height, view, scale, x }) {
+function paintAxis({ context, width, height, view, scale, x }) {
   const least = TICK_PIXELS / scale;
   const step = TICK_SECONDS.find((seconds) => seconds >= least) ?? 43200 * Math.ceil(least / 43200);
   context.fillStyle = FAINT;
   for (let tick = Math.floor(view.start / step); tick * step <= view.stop; tick++) {
     const left = Math.round(x(tick * step));
     context.fillRect(left, height - 14, 1, 14);
-    context.fillText(clock(tick * step, step < 1 ? 1 : 0), left + 4, height - 7);
+    const text = clock(tick * step, step < 1 ? 1 : 0);
+    if (left + 4 + context.measureText(text).width <= width) context.fillText(text, left + 4, height - 7);
   }
 }
 
