@@ -59,7 +59,9 @@ class Workflow:
     ) -> Fitting | TimelineFitting:
         def feed_for(new_head: Head) -> Feed:
             new_head.reduce(torch.zeros(tuple(shape)))
-            return Feed(features, shape[0], new_head.reduce, memory_gb)
+            return Feed(
+                features, shape[0], new_head.reduce, memory_gb, new_head.settings.linear_terms
+            )
 
         return Fitting(make_head, feed_for, clips, seed, device)
 

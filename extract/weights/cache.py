@@ -47,7 +47,7 @@ def find_by_hash(sha256: str, given: Path | None) -> Path | None:
 def holds_weights(given: Path, sha256: str) -> bool:
     """Whether a file or folder that the user named has the weights with this hash."""
     found = find_by_hash(sha256, given)
-    return found is not None and found.is_file() and sha256_of(found) == sha256
+    return found is not None and hash_of_weights(found) == sha256
 
 
 def cache_folder() -> Path:

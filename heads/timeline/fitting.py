@@ -24,10 +24,6 @@ from heads.timeline.steps import Scratch, read_steps
 from stores.joining import JoinedSelection
 from stores.manifest import Entry
 
-# A step is set aside only if it is this many times as far out as a clip may be. Of a recording's
-# thousands of steps, many would pass the clips' limit by chance, and events would be lost.
-UNFAMILIAR_MARGIN = 1.5
-
 
 class TimelineTrainer(Loop):
     head: TimelineHead
@@ -52,7 +48,10 @@ class TimelineTrainer(Loop):
         head.standardise_like(sample, float(step_seconds))
         groups = group_numbers(clips.train)[recordings]
         familiarity = Familiarity.fit(sample, np.unique(groups, return_inverse=True)[1])
-        self.familiarity = replace(familiarity, limit=UNFAMILIAR_MARGIN * familiarity.limit)
+        # With one recording, a step's nearest is its neighbour, so the limit needs a floor. This is
+        # the usual distance of a standardised step from the centre.
+        limit = familiarity.limit.clamp_min(sample.shape[1] ** 0.5)
+        self.familiarity = replace(familiarity, limit=head.settings.unfamiliar_margin * limit)
 
     def _batches(self, rng: np.random.Generator) -> Iterator[Batch]:
         return (self._crops.batch(rng, self._device) for _ in range(self._steps))

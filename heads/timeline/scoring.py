@@ -35,7 +35,8 @@ def timeline_of(head: TimelineHead, steps: Steps, familiarity: Familiarity | Non
     if familiarity and (unfamiliar := _unfamiliar_steps(familiarity, steps.vectors)).any():
         pooled[unfamiliar] = 0
         log.warning(
-            "%s: %.1f s are unlike anything in training, and count as background",
+            "%s: %.1f s are unlike anything in training, and count as background. If that is "
+            "wrong, train on such footage too, or with a larger unfamiliar_margin",
             steps.clip.id,
             np.diff(steps.pooled_edges)[unfamiliar].sum(),
         )
