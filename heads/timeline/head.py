@@ -22,7 +22,7 @@ from stores.errors import SettingsError
 TYPICAL_EVENT_STEPS, BRIEFEST_EVENT_STEPS = 8, 3
 # MS-TCN's smoothing loss stops growing at this change of a log-probability.
 LARGEST_SMOOTHED_CHANGE = 4.0
-FOR_CLIPS_ONLY = ("clip_length", "draws", "order", "linear")
+FOR_CLIPS_ONLY = ("clip_length", "draws", "order", "linear", "linear_terms")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +41,9 @@ class TimelineSettings(Recipe):
     augment: bool = True
     adapt: bool = True  # pool and smooth to suit the length of events, and seek them out in crops
     decoding: Literal["viterbi", "steps"] = "viterbi"  # "steps" takes each step's best class
+    # A step is unfamiliar if it lies this many times as far out as a clip may. Of thousands of
+    # steps, many would pass the clips' limit by chance, and their events would be lost.
+    unfamiliar_margin: float = number(1.5, 1)
 
     def __post_init__(self) -> None:
         for name in FOR_CLIPS_ONLY:
