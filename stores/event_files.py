@@ -15,6 +15,7 @@ from stores.errors import SettingsError, TableError, first_line
 from stores.events import Event, Timeline
 from stores.files import PathName
 from stores.manifest.table import video_cell
+from stores.manifest.times import MAX_SECONDS
 from stores.regions import Region
 from stores.tables import as_csv, printable, read_text
 
@@ -123,8 +124,9 @@ def _from_dict(saved: dict[str, Any]) -> Timeline:
         Event(float(e["start"]), float(e["stop"]), str(e["label"]), float(e["score"]))
         for e in saved["events"]
     ]
-    if not np.isfinite([*edges, *(event.seconds for event in events)]).all():
-        raise ValueError("a time is not a number")
+    times = np.abs([*edges, *(time for event in events for time in (event.start, event.stop))])
+    if not (times < MAX_SECONDS).all():
+        raise ValueError("a time is not a number of seconds")
     if unknown := {event.label for event in events} - set(classes):
         raise ValueError(f"'{min(unknown)}' is not one of its classes")
     region = Region(*saved["region"]) if "region" in saved else None
