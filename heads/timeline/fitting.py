@@ -45,7 +45,7 @@ class TimelineTrainer(Loop):
         self.epochs = head.settings.epochs or MIN_EPOCHS
         sample, recordings = self._crops.sample(MAX_REFERENCES)
         step_seconds = np.median([np.median(np.diff(steps.pooled_edges)) for steps in train])
-        head.standardise_like(sample, float(step_seconds))
+        head.look_at(sample, float(step_seconds), sum(steps.vectors.count for steps in train))
         groups = group_numbers(clips.train)[recordings]
         familiarity = Familiarity.fit(sample, np.unique(groups, return_inverse=True)[1])
         # With one recording, a step's nearest is its neighbour, so the limit needs a floor. This is

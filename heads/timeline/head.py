@@ -1,4 +1,4 @@
-"""The timeline head: stages of dilated convolutions and an LSTM, whose scores are averaged."""
+"""The timeline head: dilated convolutions, an LSTM and a linear path, whose scores are averaged."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,9 +7,11 @@ from typing import Literal
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from heads.base import Head, Tensors
 from heads.linear import standardisation
+from heads.linear_tuning import PENALTY, PENALTY_PER_CHANNEL
 from heads.recipe import Recipe, number
 from heads.tasks import Batch
 from heads.tasks.timeline import TimelineTask
@@ -22,7 +24,10 @@ from stores.errors import SettingsError
 TYPICAL_EVENT_STEPS, BRIEFEST_EVENT_STEPS = 8, 3
 # MS-TCN's smoothing loss stops growing at this change of a log-probability.
 LARGEST_SMOOTHED_CHANGE = 4.0
-FOR_CLIPS_ONLY = ("clip_length", "draws", "order", "linear", "linear_terms")
+FOR_CLIPS_ONLY = ("clip_length", "draws", "order", "linear_terms")
+# The networks need about an event for this many channels before they do as well as the linear path.
+CHANNELS_AN_EVENT = 4
+LEAST_LINEAR_SHARE = 1 / 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +36,7 @@ class TimelineSettings(Recipe):
     epochs: int | None = number(24, 1)
     batch_size: int | None = number(6, 1, 1024)
     learning_rate: float = number(4e-3, 1e-12)
+    linear: bool = True
     stages: int = number(2, 1, 16)
     layers: int = number(6, 1, 12)  # in a stage
     channels: int = number(64, 1)
@@ -68,7 +74,7 @@ class TimelineHead(Head):
             "layers": 10,
             "dropout": 0.5,
             "decoding": "steps",
-            **dict.fromkeys(("residual", "recurrent", "augment", "adapt"), False),
+            **dict.fromkeys(("linear", "residual", "recurrent", "augment", "adapt"), False),
         }
     }
     task: TimelineTask
@@ -88,6 +94,8 @@ class TimelineHead(Head):
             for size in [inputs, *[outputs] * (settings.stages - 1)]
         )
         self.recurrent = Recurrent(inputs, outputs, width) if settings.recurrent else None
+        self.linear = nn.Linear(inputs, outputs) if settings.linear else None
+        self._penalty = 0.0
         classes = len(task.names)
         self.register_buffer("centre", torch.zeros(inputs))
         self.register_buffer("scale", torch.ones(inputs))
@@ -113,34 +121,49 @@ class TimelineHead(Head):
         )
         return float(longest) if self.settings.adapt else 0.0
 
-    def standardise_like(self, sample: Tensor, step_seconds: float) -> None:
-        """Look at some training steps, as steps x channels, and at how long a step lasts."""
+    def look_at(self, sample: Tensor, step_seconds: float, steps: int) -> None:
+        """Take in a sample of the training steps, how long each lasts, and how many there are."""
         centre, scale = standardisation(sample)
         self.centre.copy_(centre), self.scale.copy_(scale), self.step_seconds.fill_(step_seconds)
+        self._penalty = min(PENALTY, PENALTY_PER_CHANNEL * len(centre)) / (2 * steps)
 
     def embed(self, features: Tensor) -> Tensor:
         """Standardise. Padding and steps that were lost to damage become zeros."""
         return ((features - self.centre) * self.scale).nan_to_num()
 
     def classify(self, embedded: Tensor) -> Tensors:
-        """The log-probabilities of each stage and of the LSTM, and their mean as the answer."""
-        found, x, logits = [], embedded, torch.zeros(())
+        return self._classify(embedded, embedded)
+
+    def forward_batch(self, batch: Batch) -> Tensors:
+        noisy = plain = self.embed(batch.features)
+        if self.settings.augment:
+            events = batch.targets["label"][..., : len(self.task.names)]
+            is_present = ~batch.features[..., :1].isnan()
+            noisy = augment(plain, events, self._event_steps) * is_present
+        return self._classify(noisy, plain)
+
+    def _classify(self, for_networks: Tensor, for_linear: Tensor) -> Tensors:
+        """The log-probabilities of each part, which learns alone, and their mean as the answer."""
+        found, x, logits = [], for_networks, torch.zeros(())
         for stage in self.stages:
             logits = stage(x.transpose(1, 2)).transpose(1, 2) + self.settings.residual * logits
             found.append(self.task.log_probabilities(logits))
             x = found[-1].exp()
         if self.recurrent:
-            found.append(self.task.log_probabilities(self.recurrent(embedded)))
+            found.append(self.task.log_probabilities(self.recurrent(for_networks)))
             x = (x + found[-1].exp()) / 2
+        if self.linear:
+            found.append(self.task.log_probabilities(self._smoothed(self.linear(for_linear))))
+            channels = len(self.centre)
+            share = channels / (channels + CHANNELS_AN_EVENT * float(self.successions.sum()))
+            x = x.lerp(found[-1].exp(), max(share, LEAST_LINEAR_SHARE))
         return {"log_probabilities": torch.stack(found), "label": x[..., : len(self.task.names)]}
 
-    def forward_batch(self, batch: Batch) -> Tensors:
-        x = self.embed(batch.features)
-        if self.settings.augment:
-            events = batch.targets["label"][..., : len(self.task.names)]
-            is_present = ~batch.features[..., :1].isnan()
-            x = augment(x, events, self._event_steps) * is_present
-        return self.classify(x)
+    def _smoothed(self, logits: Tensor) -> Tensor:
+        """The mean over a window of about half the length of the briefest class's events."""
+        reach = int(self.lengths[0, :-1].min() / self.step_seconds / 4)
+        padded = F.pad(logits.transpose(1, 2), (reach, reach), "replicate")
+        return F.avg_pool1d(padded, 2 * reach + 1, stride=1).transpose(1, 2)
 
     def loss(self, outputs: Tensors, batch: Batch, class_weights: Tensors) -> Tensor:
         found, weight = outputs["log_probabilities"], self.settings.smoothing
@@ -150,7 +173,8 @@ class TimelineHead(Head):
         changes = changes.clamp(max=LARGEST_SMOOTHED_CHANGE**2).mean(dim=-1).sum(dim=0)
         assert batch.mask is not None
         roughness = (changes * batch.mask[:, 1:]).sum() / batch.mask.sum().clamp_min(1)
-        return self.task.loss({"label": found}, batch.targets, class_weights) + weight * roughness
+        loss = self.task.loss({"label": found}, batch.targets, class_weights) + weight * roughness
+        return loss + self._penalty * self.linear.weight.square().sum() if self.linear else loss
 
     @property
     def _event_steps(self) -> float:
