@@ -4,8 +4,10 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from heads.model import Model
 from heads.run import Run
 from heads.timeline.steps import StepSource
+from longact_runtime.devices import choose_device
 from pipeline.fresh_features import FreshFeatures
 from stores.clips import Clip
 from stores.errors import StoreError
@@ -43,21 +45,23 @@ class FeatureFinder:
     def deliver(
         self,
         clips: Sequence[Clip],
-        deliver: Callable[[Clip, StepSource], None],
+        deliver: Callable[[Model, Clip, StepSource], None],
         progress: bool,
         shrink: Callable[[Features], Features] | None = None,
     ) -> list[str]:
-        """Deliver each clip's features, in any order. Gives the failures of the other clips."""
+        """Deliver the run's model with each clip's features, in any order. Gives the failures."""
         absent: dict[Clip, str] = dict.fromkeys(clips, "")
+        model = self._run.load_model(choose_device(self._device))
         for clip in list(absent) if self._stores else []:
             # One at a time, since clips from different folders may have the same id.
             found = JoinedSelection([select(store, [clip]) for store in self._stores])
             if lacking := [part for part in found.parts if part.missing]:
                 absent[clip] = f"{lacking[0].missing[clip.id]} in {lacking[0].store.location}"
             else:
-                deliver(clip, found)
+                deliver(model, clip, found)
                 del absent[clip]
         if self._stores and (self._is_imported or not absent):
             return [f"{clip.id}: {cause}" for clip, cause in absent.items()]
         stage_one = FreshFeatures(self._run, self._weights, self._device)
-        return stage_one.embed(list(absent), lambda f: deliver(f.clip, f), progress, shrink)
+        model = stage_one.load_model()
+        return stage_one.embed(list(absent), lambda f: deliver(model, f.clip, f), progress, shrink)

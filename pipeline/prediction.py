@@ -21,7 +21,6 @@ from heads.thresholds import ThresholdChoice, parse_thresholds
 from heads.timeline.scoring import find_timeline
 from heads.timeline.steps import StepSource, average_over_space
 from heads.workflows import workflow_for
-from longact_runtime.devices import choose_device
 from pipeline.event_prediction import choose_events, merge_windows, require_classes
 from pipeline.feature_finder import FeatureFinder
 from stores.clips import Clip
@@ -185,7 +184,6 @@ def predict(
     finder = FeatureFinder(
         opened, store, with_stores, as_paths(weights or []), device, look_in_own=finds_events
     )
-    model = opened.load_model(choose_device(device))
     failures: list[str] = []
 
     def without_failures(
@@ -205,10 +203,10 @@ def predict(
     made: dict[Clip, Prediction] = {}
     timelines: dict[Clip, Timeline] = {}
 
-    def label(clip: Clip, source: StepSource) -> None:
+    def label(model: Model, clip: Clip, source: StepSource) -> None:
         made[clip] = _predict_clip(model, opened.input_length, clip, source, thresholds)
 
-    def find_events(clip: Clip, source: StepSource) -> None:
+    def find_events(model: Model, clip: Clip, source: StepSource) -> None:
         timelines[clip] = find_timeline(model, source, finder.spec, clip)
 
     if finds_events:

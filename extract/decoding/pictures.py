@@ -1,4 +1,4 @@
-"""From a decoded frame to the upright RGB square that a backbone sees."""
+"""From a decoded frame to an upright RGB picture, and to the square that a backbone sees."""
 
 from typing import Any
 
@@ -24,21 +24,22 @@ YCGCO_TO_RGB = np.array([[1, -1, 1], [1, 1, 0], [1, -1, -1]], np.float32)
 BLEND_FIELDS = ":".join(f"{n}m=0 1 0 0 2 0 0 1 0:{n}rdiv=0.25" for n in range(4))
 
 
-class PictureMaker:
-    """Scales, orients and crops. It holds FFmpeg's scaler and filters, which are costly to set up.
+class UprightPictureMaker:
+    """Makes pictures as a player shows them. It holds FFmpeg's scaler and filters, which are costly
+    to set up.
 
     If a `region` of the upright picture is given, it is cut out before scaling.
     """
 
-    def __init__(self, spec: FeatureSpec, region: Region | None = None) -> None:
-        self._spec, self._region = spec, region
-        self._by_pillow = spec.interpolation.startswith(PILLOW)
+    def __init__(self, region: Region | None = None, interpolation: str = "bicubic") -> None:
+        self._region, self._interpolation = region, interpolation
+        self._by_pillow = interpolation.startswith(PILLOW)
         self._scaler = VideoReformatter()
         self._graph: Graph | None = None
         self._graph_filters: list[tuple[str, str]] = []
 
     def __call__(self, frame: VideoFrame, pixel_aspect: float) -> NDArray[np.uint8]:
-        size, orientation = self._spec.size, Orientation.of(frame)
+        orientation = Orientation.of(frame)
         filters, columns, rows = [], frame.width, frame.height
         if self._region:
             try:
@@ -56,7 +57,7 @@ class PictureMaker:
         if frame.interlaced_frame and 2 * height > rows:
             filters.insert(0, ("convolution", BLEND_FIELDS))
         is_hdr = frame.color_trc in (HLG, PQ)
-        frame, interpolation = self._filtered(frame, filters), self._spec.interpolation
+        frame, interpolation = self._filtered(frame, filters), self._interpolation
         if self._by_pillow and not is_hdr:  # Pillow has no 16-bit RGB
             whole = Image.fromarray(self._scaled(frame, frame.width, frame.height, 8, "bilinear"))
             resample = Image.Resampling[interpolation.removeprefix(PILLOW).upper()]
@@ -64,10 +65,14 @@ class PictureMaker:
         else:
             interpolation = "bilinear" if self._by_pillow else interpolation
             scaled = self._scaled(frame, width, height, 16 if is_hdr else 8, interpolation)
-        upright = orientation.upright(scaled)
-        y, x = (max(0, side - size) // 2 for side in upright.shape[:2])
-        square: NDArray[Any] = np.ascontiguousarray(upright[y : y + size, x : x + size])
-        return self._padded(tone_map(square, frame.color_trc) if is_hdr else square)
+        cropped: NDArray[Any] = np.ascontiguousarray(self._cropped(orientation.upright(scaled)))
+        return tone_map(cropped, frame.color_trc) if is_hdr else cropped
+
+    def _scaled_size(self, width: float, height: float) -> tuple[int, int]:
+        return max(1, round(width)), max(1, round(height))
+
+    def _cropped(self, upright: NDArray[Any]) -> NDArray[Any]:
+        return upright
 
     def _filtered(self, frame: VideoFrame, filters: list[tuple[str, str]]) -> VideoFrame:
         if not filters:
@@ -112,6 +117,22 @@ class PictureMaker:
         )
         shares = ((planes / 65535 - (0, 0.5, 0.5)) @ YCGCO_TO_RGB.T).clip(0, 1)
         return np.rint(shares * (2**bits - 1)).astype(f"uint{bits}")
+
+
+class PictureMaker(UprightPictureMaker):
+    """Scales, crops and pads upright pictures to a backbone's square."""
+
+    def __init__(self, spec: FeatureSpec, region: Region | None = None) -> None:
+        super().__init__(region, spec.interpolation)
+        self._spec = spec
+
+    def __call__(self, frame: VideoFrame, pixel_aspect: float) -> NDArray[np.uint8]:
+        return self._padded(super().__call__(frame, pixel_aspect))
+
+    def _cropped(self, upright: NDArray[Any]) -> NDArray[Any]:
+        size = self._spec.size
+        y, x = (max(0, side - size) // 2 for side in upright.shape[:2])
+        return upright[y : y + size, x : x + size]
 
     def _scaled_size(self, width: float, height: float) -> tuple[int, int]:
         spec = self._spec

@@ -47,9 +47,7 @@ class TimelineSettings(Recipe):
     augment: bool = True
     adapt: bool = True  # pool and smooth to suit the length of events, and seek them out in crops
     decoding: Literal["viterbi", "steps"] = "viterbi"  # "steps" takes each step's best class
-    # A step is unfamiliar if it lies this many times as far out as a clip may. Of thousands of
-    # steps, many would pass the clips' limit by chance, and their events would be lost.
-    unfamiliar_margin: float = number(1.5, 1)
+    unfamiliar_margin: float = number(2.0, 1)  # see `Familiarity.relaxed`
 
     def __post_init__(self) -> None:
         for name in FOR_CLIPS_ONLY:
