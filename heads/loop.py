@@ -166,7 +166,7 @@ class Trainer(Loop):
         batch_size = recipe.batch_size or min(max(8, len(train) // 16), head.largest_batch)
         # Near-equal batches: a last one of a single clip would break the batch norms.
         self._steps = min(math.ceil(len(train) / batch_size), len(train) // 2)
-        self.epochs = recipe.epochs or max(MIN_EPOCHS, math.ceil(MIN_STEPS / self._steps))
+        self.epochs = recipe.epochs or max(head.fewest_epochs, math.ceil(MIN_STEPS / self._steps))
         self._targets = head.targets(train)
 
     def prepare(self) -> None:

@@ -1,7 +1,6 @@
 """How a timeline is fitted. It never gets the test recordings."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,7 @@ import torch
 from heads.base import Head
 from heads.familiarity import MAX_REFERENCES, Familiarity
 from heads.fitting import Fitted
-from heads.loop import MIN_EPOCHS, Loop
+from heads.loop import Loop
 from heads.model import Model
 from heads.run_files import checkpoint_of
 from heads.splits import Fold, group_numbers
@@ -42,16 +41,13 @@ class TimelineTrainer(Loop):
         )
         self._crops = Crops(head, clips.train, train)
         self._steps = self._crops.batches_in_an_epoch
-        self.epochs = head.settings.epochs or MIN_EPOCHS
+        self.epochs = head.settings.epochs or head.fewest_epochs
         sample, recordings = self._crops.sample(MAX_REFERENCES)
         step_seconds = np.median([np.median(np.diff(steps.pooled_edges)) for steps in train])
-        head.standardise_like(sample, float(step_seconds))
+        head.look_at(sample, float(step_seconds), sum(steps.vectors.count for steps in train))
         groups = group_numbers(clips.train)[recordings]
         familiarity = Familiarity.fit(sample, np.unique(groups, return_inverse=True)[1])
-        # With one recording, a step's nearest is its neighbour, so the limit needs a floor. This is
-        # the usual distance of a standardised step from the centre.
-        limit = familiarity.limit.clamp_min(sample.shape[1] ** 0.5)
-        self.familiarity = replace(familiarity, limit=head.settings.unfamiliar_margin * limit)
+        self.familiarity = familiarity.relaxed(head.settings.unfamiliar_margin)
 
     def _batches(self, rng: np.random.Generator) -> Iterator[Batch]:
         return (self._crops.batch(rng, self._device) for _ in range(self._steps))
