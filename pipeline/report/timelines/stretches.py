@@ -107,9 +107,9 @@ def _paired(
             within = []
         unpaired -= {span, *within}
         own, rivals = (index[span.label],), tuple(dict.fromkeys(index[o.label] for o in within))
-        labels = (own, rivals) if others is extra else (rivals, own)
+        true, predicted = (own, rivals) if others is extra else (rivals, own)
         beside = (span.start, span.label) in corners, (span.stop, span.label) in corners
-        yield Disagreement(span.start, span.stop, round(span.seconds, 3), *labels, beside)
+        yield Disagreement(span.start, span.stop, round(span.seconds, 3), true, predicted, beside)
 
 
 def _with_points_as_spans(true: Sequence[Event], predicted: Sequence[Event]) -> list[Event]:
