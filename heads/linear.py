@@ -36,7 +36,7 @@ class LinearPath:
         """
         if whitening is None:
             profiles = profiles[:, :1]
-            whitening = _standardisation(profiles[:, 0])[1].diag()
+            whitening = standardisation(profiles[:, 0])[1].diag()
         centre = profiles.mean(dim=0)
         inputs = (profiles - centre) @ whitening
         width = sum(map(len, task.classes.values()))
@@ -63,7 +63,7 @@ def slow_whitening(sequences: Iterable[Tensor], profiles: Tensor) -> Tensor:
     `sequences` are some clips' segments x channels. The matrix gives `profiles` as much variance
     as standardised means have, so that one penalty suits both.
     """
-    scale = _standardisation(profiles[:, 0])[1]
+    scale = standardisation(profiles[:, 0])[1]
     changes = torch.cat([sequence.float().diff(dim=0) for sequence in sequences]) * scale
     variances, directions = torch.linalg.eigh(changes.T @ changes)
     # Adding the mean variance keeps the directions that hardly change from being blown up.
@@ -72,7 +72,7 @@ def slow_whitening(sequences: Iterable[Tensor], profiles: Tensor) -> Tensor:
     return whitening * (spread + 1e-20).rsqrt()
 
 
-def _standardisation(vectors: Tensor) -> tuple[Tensor, Tensor]:
+def standardisation(vectors: Tensor) -> tuple[Tensor, Tensor]:
     """Each channel's mean, and the factor that gives it unit variance."""
     variance, mean = torch.var_mean(vectors, dim=0, correction=0)
     # The floor keeps a channel that is nearly constant in training from being blown up.

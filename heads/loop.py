@@ -24,7 +24,6 @@ from stores.files import replacing
 from stores.manifest import Entry
 from stores.progress import progress_bar
 
-MIN_EPOCHS = 25
 MIN_STEPS = 150
 WARM_UP_SHARE = 0.05
 SNAPSHOT_EPOCHS = 10  # snapshots are kept for this many epochs at the start and at the end
