@@ -1,6 +1,6 @@
 """Telling footage that is unlike anything in training, by the nearest training clip."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -28,6 +28,16 @@ class Familiarity:
         references, own = vectors[kept], torch.from_numpy(groups)[kept] if groups.max() else kept
         distances = _distances(references, references).masked_fill(own[:, None] == own, torch.inf)
         return cls(references.half(), distances.amin(dim=1).quantile(QUANTILE))
+
+    def relaxed(self, margin: float) -> Self:
+        """A wider limit, for the steps of recordings. Many of those would pass this one by chance.
+
+        In a single recording a step's nearest is its neighbour, so the limit starts no lower than
+        the usual distance between any two steps.
+        """
+        references = self.references.float()
+        usual = _distances(references[::8], references).median()
+        return replace(self, limit=margin * self.limit.maximum(usual))
 
     def is_unfamiliar(self, vectors: Tensor) -> NDArray[np.bool_]:
         """For each feature vector, whether it is unlike all those of training."""

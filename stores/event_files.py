@@ -15,6 +15,7 @@ from stores.errors import SettingsError, TableError, first_line
 from stores.events import Event, Timeline
 from stores.files import PathName
 from stores.manifest.table import video_cell
+from stores.manifest.times import MAX_SECONDS
 from stores.regions import Region
 from stores.tables import as_csv, printable, read_text
 
@@ -57,7 +58,7 @@ def events_as_text(timelines: Sequence[Timeline]) -> str:
             if bouts
         ]
         blocks.append("\n".join(lines))
-    return "\n\n".join(blocks) + "\n"
+    return "\n\n".join(blocks)
 
 
 def events_as_vtt(timelines: Sequence[Timeline]) -> str:
@@ -101,6 +102,7 @@ def _as_dict(timeline: Timeline) -> dict[str, Any]:
     return {
         "video": str(timeline.video),
         **({"region": list(timeline.region)} if timeline.region else {}),
+        **({"fps": timeline.fps} if timeline.fps else {}),
         "classes": timeline.classes,
         "events": list(map(asdict, timeline.events)),
         "summary": {name: found._asdict() for name, found in timeline.summary.items()},
@@ -122,9 +124,11 @@ def _from_dict(saved: dict[str, Any]) -> Timeline:
         Event(float(e["start"]), float(e["stop"]), str(e["label"]), float(e["score"]))
         for e in saved["events"]
     ]
-    if not np.isfinite([*edges, *(event.seconds for event in events)]).all():
-        raise ValueError("a time is not a number")
+    times = np.abs([*edges, *(time for event in events for time in (event.start, event.stop))])
+    if not (times < MAX_SECONDS).all():
+        raise ValueError("a time is not a number of seconds")
     if unknown := {event.label for event in events} - set(classes):
         raise ValueError(f"'{min(unknown)}' is not one of its classes")
     region = Region(*saved["region"]) if "region" in saved else None
-    return Timeline(Path(saved["video"]), classes, edges, scores, events, region)
+    fps = float(saved["fps"]) if "fps" in saved else None
+    return Timeline(Path(saved["video"]), classes, edges, scores, events, region, fps)

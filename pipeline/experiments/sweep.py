@@ -17,6 +17,7 @@ from heads.evaluation import Evaluation, evaluate, pooled
 from heads.labelled_clips import match_features, warn_if_ungrouped
 from heads.model import LINEAR_ALONE
 from heads.recipe import Order
+from heads.registry import HEADS
 from heads.training import choose_recipe, train
 from pipeline.cluster.compute import ComputeOptions
 from pipeline.experiments.folds import fold_manifests
@@ -107,7 +108,10 @@ def sweep(
         raise SettingsError("folds score each clip once, as a test clip; leave out --split")
     require_free(folder)
     variants = list(_variants(heads, settings or {}, vary or {}))
-    manifest, features = match_features(source, [store, *with_stores])
+    kind, *other_kinds = {HEADS[variant.head].task_kind for variant in variants}
+    if other_kinds:
+        raise SettingsError("a timeline's scores and clips' scores differ; sweep the heads apart")
+    manifest, features = match_features(source, [store, *with_stores], kind)
     warn_if_ungrouped(manifest)
     stores = [part.store.location for part in features.parts]
     manifests = dict(enumerate(fold_manifests(manifest, folds))) if folds else {None: manifest}
