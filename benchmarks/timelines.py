@@ -114,7 +114,7 @@ def length():
     rows = [("1.mp4", start, start + 5, "light") for start in (0, 20, 40)]
     write_table(spans := folder / "spans.csv", ["video", "start", "stop", "label"], rows)
     longact("extract", spans, store := folder / "s.zarr", "--backbone=tiny", "--timeline")
-    options = "--head=timeline", "--all-clips", "--set=epochs=4"
+    options = "--head=timeline", "--all", "--set=epochs=4"
     longact("train", spans, store, folder / "run", *options)
     for source in ("the video", "a store"):
         for minutes in (1, 10, 100):

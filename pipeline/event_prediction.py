@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from heads.model import Model
 from heads.tasks import Task, Thresholds
 from heads.timeline.decoding import EventPrior, decode
 from stores.clips import ROUNDING_SECONDS, Clip
@@ -14,6 +15,15 @@ from stores.events import Timeline
 
 # A clip model knows nothing of how long events last, so they are taken to fill this many windows.
 WINDOWS_IN_AN_EVENT = 4
+# Windows are cut anywhere, so even ordinary ones lie further from the training clips than those
+# lie from each other.
+UNFAMILIAR_MARGIN = 2.0
+
+
+def lenient_with_windows(model: Model) -> Model:
+    if (known := model.familiarity) is None:
+        return model
+    return replace(model, familiarity=replace(known, limit=UNFAMILIAR_MARGIN * known.limit))
 
 
 def merge_windows(

@@ -21,7 +21,12 @@ from heads.thresholds import ThresholdChoice, parse_thresholds
 from heads.timeline.scoring import find_timeline
 from heads.timeline.steps import StepSource, average_over_space
 from heads.workflows import workflow_for
-from pipeline.event_prediction import choose_events, merge_windows, require_classes
+from pipeline.event_prediction import (
+    choose_events,
+    lenient_with_windows,
+    merge_windows,
+    require_classes,
+)
 from pipeline.feature_finder import FeatureFinder
 from stores.clips import Clip
 from stores.errors import SettingsError, VideoError, require_within
@@ -204,6 +209,7 @@ def predict(
     timelines: dict[Clip, Timeline] = {}
 
     def label(model: Model, clip: Clip, source: StepSource) -> None:
+        model = lenient_with_windows(model) if gives_events else model
         made[clip] = _predict_clip(model, opened.input_length, clip, source, thresholds)
 
     def find_events(model: Model, clip: Clip, source: StepSource) -> None:

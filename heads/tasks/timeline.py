@@ -101,7 +101,7 @@ class TimelineTask(Task):
             seconds: Counter[str] = Counter()
             for event in (event for entry in training for event in entry.events):
                 seconds.update({event.label: max(1, round(event.seconds))})
-            totals = torch.tensor([max(1.0, seconds[name]) for name in self.names])
+            totals = torch.tensor([max(1, seconds[name]) for name in self.names]).float()
             weights = {"label": totals.mean() / totals}
         else:
             weights = super().class_weights(choice, training)
