@@ -61,12 +61,12 @@ class Task(ABC):
     fewest_classes: ClassVar[int] = 2
     main_metric_name: ClassVar[str]
     class_metric_name: ClassVar[str] = "recall"
-    class_means: ClassVar[tuple[str, ...]] = ()
-    """The leading metrics that are means over the classes, in which a rare one counts in full."""
     is_exclusive: ClassVar[bool] = True
     """Whether exactly one class is right."""
     predictions_file: ClassVar[str] = "predictions.csv"
     predictions_signature: ClassVar[bytes] = rb"id,(\w+),predicted_\1,"
+    class_means: ClassVar[tuple[str, ...]] = ()
+    """The leading metrics that are means over the classes, in which a rare one counts in full."""
 
     @classmethod
     def from_manifest(cls, manifest: Manifest) -> Self:
