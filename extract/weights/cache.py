@@ -40,14 +40,17 @@ def find_by_hash(sha256: str, given: Path | None) -> Path | None:
     if given is not None and (not given.is_dir() or is_model_folder(given)):
         return given
     candidates = sorted(given.iterdir()) if given else cache_folder().glob(f"{sha256}*")
-    weights = (path for path in candidates if path.is_file() or is_model_folder(path))
-    return next((path for path in weights if hash_of_weights(path) == sha256), given)
+    return next((path for path in candidates if _are_weights(path, sha256)), given)
 
 
 def holds_weights(given: Path, sha256: str) -> bool:
     """Whether a file or folder that the user named has the weights with this hash."""
     found = find_by_hash(sha256, given)
-    return found is not None and found.is_file() and sha256_of(found) == sha256
+    return found is not None and _are_weights(found, sha256)
+
+
+def _are_weights(path: Path, sha256: str) -> bool:
+    return (path.is_file() or is_model_folder(path)) and hash_of_weights(path) == sha256
 
 
 def cache_folder() -> Path:
