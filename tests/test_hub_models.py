@@ -86,7 +86,7 @@ def test_a_folder_serves_extraction_workers_and_prediction(tiny, tmp_path, monke
     assert store.spec.revision == revision
     np.testing.assert_allclose(store.times("a/0.mp4"), [0, 1, 2])
     longact("extract", "videos", "other.zarr", "--backbone=siglip2", "--weights", tiny("siglip"))
-    longact("train", "videos", "s.zarr", "run", "--with=other.zarr", "--set=epochs=2")
+    longact("train", "videos", "s.zarr", "run", "--with=other.zarr", "--head=pooling")
     scores = longact("predict", "run", "videos/a/0.mp4", "--csv").stdout
     # The same weights are the same features, wherever they lie.
     Path(revision).rename("moved")
