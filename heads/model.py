@@ -20,6 +20,7 @@ from heads.recipe import Order
 from heads.scoring import score
 from heads.tasks import Scores
 
+LINEAR_ALONE = "the linear path alone"
 PARTS: dict[str, Any] = {
     "linear": LinearPath,
     "calibration": Calibration,
@@ -53,12 +54,22 @@ class Model:
 
     def part_tensors(self) -> Tensors:
         parts = {name: part for name in PARTS if (part := getattr(self, name))}
-        return {f"{n}.{field}": t for n, part in parts.items() for field, t in vars(part).items()}
+        return {
+            f"{name}.{field}": tensor
+            for name, part in parts.items()
+            for field, tensor in vars(part).items()
+            if tensor is not None
+        }
 
     @property
     def uses_network(self) -> bool:
         """False if the linear path gives all the answers."""
         return self.calibration is None or self.calibration.weight_of(NETWORK) > 0
+
+    def describe(self) -> dict[str, str]:
+        """For the metrics: which path gives the answers, where there is a choice."""
+        paths = "the network and the linear path" if self.uses_network else LINEAR_ALONE
+        return {"answered_by": paths} if self.linear else {}
 
     def score(
         self, clip_ids: Sequence[str], inputs: Iterable[ClipInput], order: Order = "natural"

@@ -1,6 +1,8 @@
 """The linear path, how it is weighed against a head, and what is fitted around both."""
 
 import json
+import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,20 +12,24 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from torch import nn
 
+from heads.base import Head, Outputs
 from heads.calibration import LINEAR, NETWORK, HeldOut
 from heads.evaluation import evaluate
+from heads.familiarity import Familiarity
 from heads.linear import LinearPath
-from heads.splits import Fold, validation_folds
+from heads.splits import Fold, validation_folds, without_test_split
 from heads.tasks.multi_label import MultiLabel
 from heads.tasks.single_label import SingleLabel
 from heads.training import train
+from pipeline.demo.encoding import write_video
 from stores.classes import ClassList
 from stores.clips import Clip
 from stores.errors import RunError, TableError
-from stores.manifest import Entry
+from stores.manifest import Entry, read_manifest
 from stores.tables import write_table
-from tests.support.features import make_routines, make_store
+from tests.support.features import event_features, make_actions, make_routines, make_store
 
 THREE = {"label": list("abc")}, ClassList()
 BRIEF = {"nodes": 12, "hidden": 32, "epochs": 3}
@@ -80,12 +86,90 @@ def test_a_default_head_answers_as_logistic_regression_on_train_and_val(tmp_path
     assert (everything.scores["label"].argmax(axis=1) == labels)[:45].all()
 
 
+def test_the_linear_path_alone_can_tell_order(tmp_path):
+    data = make_routines(tmp_path, per_class=6)
+    run = train(*data, tmp_path / "run", settings=BRIEF | {"epochs": 1})
+    assert not run.load_model().uses_network
+    found = [evaluate(run.folder, order=o).metrics["accuracy"] for o in ("natural", "reversed")]
+    assert found == [1, 0]
+
+
+class TwoLayers(Head):
+    def __init__(self, settings, task, row_shape):
+        super().__init__(settings, task, row_shape)
+        width = math.prod(row_shape)
+        self.layers = nn.Sequential(
+            nn.BatchNorm1d(width), nn.Linear(width, 16), nn.ReLU(), Outputs(16, task)
+        )
+
+    def classify(self, embedded):
+        return self.layers(embedded.flatten(1))
+
+
+def test_the_network_is_used_where_no_linear_model_can_tell_the_classes(tmp_path):
+    """A clip's class is whether it holds the same event twice."""
+    rng = np.random.default_rng(0)
+    settings = {"linear": True, "linear_terms": 4, "refit": True, "learning_rate": 0.01}
+    events = {f"{n}.mp4": (n % 2, n // 2 % 2) for n in range(80)}
+    store = make_store(tmp_path, {v: event_features(e, rng, 6, 1) for v, e in events.items()})
+    write_table(
+        tmp_path / "m.csv", ["video", "label"], [(v, a == b) for v, (a, b) in events.items()]
+    )
+    run = train(tmp_path / "m.csv", store, tmp_path / "run", head=TwoLayers, settings=settings)
+    assert run.load_model().uses_network
+    assert evaluate(run.folder).metrics["accuracy"] == 1
+
+
+def test_blank_footage_is_marked_and_new_clips_of_a_known_class_are_not(
+    shared, kinetics_weights, tmp_path, longact
+):
+    clips = [(v, v.parent.name) for v in sorted(shared.glob("data/jhmdb/*/0[13579].mp4"))]
+    rows = [row for row in clips if row[1] in ("golf", "pour", "sit")]
+    write_table(table := tmp_path / "m.csv", ["video", "label"], rows)
+    options = "--weights", kinetics_weights, "--segments=1", "--size=112"
+    longact("extract", table, tmp_path / "s.zarr", *options)
+    longact("train", table, tmp_path / "s.zarr", tmp_path / "run", "--head=pooling", "--all")
+    black = write_video(tmp_path / "black.mp4", np.zeros((30, 120, 160, 3), np.uint8))
+    command = "predict", tmp_path / "run", black, shared / "data/jhmdb/golf/02.mp4"
+    found = json.loads(longact(*command, "--json").stdout)
+    assert [prediction["unfamiliar"] for prediction in found] == [True, False]
+    assert "unlike anything in training" in longact(*command).stdout.splitlines()[0]
+
+
+def test_what_is_near_a_black_picture_is_marked_unless_training_had_such_clips():
+    scenes = torch.tensor(np.random.default_rng(0).normal(1, 1, (50, 100))).float()
+    blank = scenes.mean(dim=0)  # among the scenes, as X-CLIP has it
+    queries = torch.stack([blank + 0.01, scenes[0] + 0.1])
+    fitted = Familiarity.fit(scenes, np.arange(50))
+    assert fitted.is_unfamiliar(queries).tolist() == [False, False]
+    assert replace(fitted, blank=blank).is_unfamiliar(queries).tolist() == [True, False]
+    with_blank = Familiarity.fit(torch.cat([scenes, blank[None]]), np.arange(51))
+    assert not replace(with_blank, blank=blank).is_unfamiliar(queries).any()
+
+
 def test_all_learns_from_every_labelled_clip(tmp_path, longact):
     data, _, labels = make_blobs(tmp_path, 30, separation=0)
     longact("train", *data, tmp_path / "run", "--head=pooling", "--all")
     assert (evaluate(tmp_path / "run", split="all").scores["label"].argmax(1) == labels).all()
     with pytest.raises(TableError, match="no clips in 'test'"):
         evaluate(tmp_path / "run")
+
+
+def test_an_action_that_only_val_shows_is_learned_by_all_and_harms_no_other_run(tmp_path):
+    manifest, store = make_actions(tmp_path, takes=3, side=1)
+    header, *rows = manifest.read_text().splitlines()
+    rows = [f"{row},{'val' if row.endswith('open,jar') else 'train'}" for row in rows]
+    manifest.write_text("\n".join([f"{header},split", *rows]))
+    options = {"head": "pooling", "settings": {"epochs": 1, "class_weights": "balanced"}}
+    for all_clips, actions in ((False, 3), (True, 4)):
+        run = train(manifest, store, tmp_path / f"{actions}", all_clips=all_clips, **options)
+        assert len(run.task.classes["action"]) == actions
+
+
+def test_all_leaves_out_a_test_split_whose_labels_are_withheld(tmp_path):
+    (tmp_path / "m.csv").write_text("video,labels,split\n1,a,train\n2,,train\n3,,test\n")
+    entries = without_test_split(read_manifest(tmp_path / "m.csv")).entries
+    assert [entry.split for entry in entries] == ["train", "train", "test"]
 
 
 def test_calibration_finds_the_temperature_and_ignores_noise():

@@ -1,6 +1,5 @@
 """What a manifest holds, whatever it was read from."""
 
-import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -9,6 +8,7 @@ from typing import Literal, Self
 
 from stores.classes import ClassList
 from stores.clips import Clip
+from stores.events import Event
 
 SPLITS = ("train", "val", "test")
 _SPLIT_SPELLINGS = {
@@ -17,8 +17,10 @@ _SPLIT_SPELLINGS = {
 }
 # Annotators' neighbouring spans often share the frame at which they meet.
 TOUCHING_SECONDS = 0.05
+# The label of a stretch that nobody annotated. A timeline neither learns nor scores it.
+UNANNOTATED = "unannotated"
 
-TaskKind = Literal["single-label", "multi-label", "verb-noun"]
+TaskKind = Literal["single-label", "multi-label", "verb-noun", "timeline"]
 # The column that names each kind of task. An empty cell under "labels" means "none of these".
 COLUMN_OF_TASK: dict[TaskKind, str] = {
     "single-label": "label",
@@ -43,6 +45,8 @@ class Entry:
     split: str = ""
     subset: str = ""
     group: str = ""
+    score: float | None = None  # of a predicted event
+    events: tuple[Event, ...] = ()  # what is annotated in it, if it is a timeline's recording
     line: int = field(default=0, compare=False)
     content_hash: str = field(default="", compare=False)
 
@@ -60,14 +64,19 @@ class Entry:
     def classes(self) -> list[tuple[str, str]]:
         """Each class that the row names, as (kind, name)."""
         verbs = [self.verb] if self.verb else []
-        named = {"label": self.labels, "verb": verbs, "noun": self.nouns}
+        in_events = [event.label for event in self.events if event.label != UNANNOTATED]
+        named = {"label": [*self.labels, *in_events], "verb": verbs, "noun": self.nouns}
         return [(kind, name) for kind, names in named.items() for name in names]
+
+    @property
+    def is_unannotated(self) -> bool:
+        return [label.casefold() for label in self.labels] == [UNANNOTATED]
 
 
 def shares_footage(first: Entry, second: Entry) -> bool:
     """Whether they show the same content, in equal spans or ones that overlap, not just touch."""
     one, other = first.clip, second.clip
-    stop = min(one.stop_seconds or math.inf, other.stop_seconds or math.inf)
+    stop = min(one.end_seconds, other.end_seconds)
     shared = stop - max(one.start_seconds, other.start_seconds)
     if one.region and other.region and one.region.is_apart_from(other.region):
         return False
@@ -76,7 +85,7 @@ def shares_footage(first: Entry, second: Entry) -> bool:
 
 @dataclass(frozen=True)
 class Manifest:
-    """`task` follows from the label columns, and is None without any."""
+    """`task` follows from the label columns, and is None without any. See also `by_recording`."""
 
     source: Path
     entries: list[Entry]
@@ -97,7 +106,7 @@ class Manifest:
 
     @property
     def label_column(self) -> str:
-        return COLUMN_OF_TASK[self.task or "single-label"]
+        return COLUMN_OF_TASK.get(self.task or "single-label", "label")
 
     def is_labelled(self, entry: Entry) -> bool:
-        return self.label_column == "labels" or bool(entry.labels or entry.verb)
+        return self.task in ("multi-label", "timeline") or bool(entry.labels or entry.verb)
