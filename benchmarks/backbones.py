@@ -1,6 +1,7 @@
 """The trained backbones: whether their features are right, and how well they classify."""
 
 import resource
+import time
 from copy import deepcopy
 from dataclasses import replace
 from itertools import combinations
@@ -15,6 +16,7 @@ from sklearn.preprocessing import StandardScaler
 from benchmarks.common import I3D_WEIGHTS, SHARED, WORK, command_for, longact
 from extract.embedding import Embedder
 from extract.settings import FeatureSettings
+from extract.threads import one_torch_thread
 from stores.clips import Clip
 from stores.manifest import read_manifest
 from stores.store import FeatureStore
@@ -61,6 +63,16 @@ def cosines():
         print(f"{name}:", ", ".join(least), flush=True)
 
 
+def vjepa2():
+    """The cost of one short clip's burst. A whole data set would take hours on a CPU."""
+    backbone, spec = FeatureSettings(backbone="vjepa2", burst=16).load()
+    for fast in (False, True):
+        embedder, started = Embedder(backbone, replace(spec, fast=fast)), time.process_time()
+        with one_torch_thread():
+            embedder([np.zeros((16, spec.size, spec.size, 3), np.uint8)])
+        print(f"vjepa2{' --fast' * fast}: {time.process_time() - started:.1f} CPU s", flush=True)
+
+
 def linear_model():
     return make_pipeline(StandardScaler(), LogisticRegression(C=0.01, max_iter=1000))
 
@@ -103,4 +115,4 @@ def jhmdb():
 
 
 if __name__ == "__main__":
-    command_for(cosines, jhmdb)()
+    command_for(cosines, vjepa2, jhmdb)()
