@@ -245,7 +245,7 @@ def _predict_clip(
     scores, unfamiliar = model.score(
         [clip.id], [read_input(source, clip.id, length, model.head.reduce)]
     )
-    answers = {o: task.answer(o, values[0], thresholds[o]) for o, values in scores.items()}
+    answers = task.answers({output: values[0] for output, values in scores.items()}, thresholds)
     main = answers.pop(task.outputs[-1])
     parts = {output: found._asdict() for output, found in answers.items()}
     return Prediction(clip, *main, parts, bool(unfamiliar[0]))

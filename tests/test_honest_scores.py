@@ -15,6 +15,7 @@ from heads.intervals import wilson
 from heads.metrics import measure
 from heads.tasks.multi_label import MultiLabel
 from heads.tasks.single_label import SingleLabel
+from heads.tasks.verb_noun import VerbNoun
 from heads.thresholds import parse_thresholds
 from stores.classes import ClassList
 from stores.clips import Clip
@@ -127,6 +128,15 @@ def test_a_class_is_predicted_when_it_reaches_its_threshold(given, single, multi
     scores, thresholds = np.array([0.6, 0.3, 0.1]), parse_thresholds(given, CLASSES)["label"]
     assert SINGLE.answer("label", scores, thresholds).label == single
     assert MULTI.answer("label", scores, thresholds).label == multi
+
+
+def test_a_verbs_threshold_rules_out_its_actions():
+    classes = {"verb": ["open", "shut"], "noun": ["jar"], "action": ["open|jar", "shut|jar"]}
+    scores = {"verb": np.array([0.6, 0.4]), "noun": np.ones(1), "action": np.array([0.7, 0.3])}
+    task = VerbNoun(classes, ClassList())
+    choices = None, {"open": 0.8}, {"open": 0.8, "shut": 0.5}
+    answers = [task.answers(scores, parse_thresholds(given, classes)) for given in choices]
+    assert [answer["action"].label for answer in answers] == ["open|jar", "shut|jar", ""]
 
 
 @pytest.mark.parametrize("given", ["80", "d=0.5", "nan", "a"])

@@ -259,6 +259,10 @@ class Task(ABC):
         label = "".join(self.decide(output, scores, thresholds))
         return Answer(label, self._by_class(output, scores))
 
+    def answers(self, scores: Scores, thresholds: Mapping[str, Thresholds]) -> dict[str, Answer]:
+        """One clip's answer for each output. `scores` has a row of classes for each."""
+        return {o: self.answer(o, values, thresholds[o]) for o, values in scores.items()}
+
     def _by_class(self, output: str, scores: NDArray[np.float64]) -> dict[str, float]:
         return dict(zip(self.classes[output], scores.tolist(), strict=True))
 

@@ -1,13 +1,14 @@
 """Each clip has a verb and a main noun, which together are its action, as in EPIC-KITCHENS."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.metrics import precision_recall_fscore_support
 
 from heads.intervals import Statistic
-from heads.tasks.base import Metrics, Scores, Task
+from heads.tasks.base import Answer, Metrics, Scores, Task, Thresholds
 from stores.classes import ClassList, action_name
 from stores.manifest import Entry
 from stores.tables import Row
@@ -42,6 +43,16 @@ class VerbNoun(Task):
         """Whether the classes are EPIC-KITCHENS-100's, whose action score is verb times noun."""
         counts = {part: len(self.listed.names(part)) for part in PARTS}
         return counts == EPIC_100_CLASSES and bool(self.listed.tagged("verb", "tail"))
+
+    def answers(self, scores: Scores, thresholds: Mapping[str, Thresholds]) -> dict[str, Answer]:
+        """An action is ruled out if its verb or its noun falls short of a threshold."""
+        verbs, nouns = (
+            list(compress(self.classes[part], ~(scores[part] < thresholds[part]))) for part in PARTS
+        )
+        allowed = {action_name(verb, noun) for verb in verbs for noun in nouns}
+        is_allowed = [action in allowed for action in self.classes["action"]]
+        limits = {**thresholds, "action": np.where(is_allowed, thresholds["action"], np.inf)}
+        return super().answers(scores, limits)
 
     def prediction_columns(
         self, entries: Sequence[Entry], scores: Scores
