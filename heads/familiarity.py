@@ -32,12 +32,12 @@ class Familiarity:
     def relaxed(self, margin: float) -> Self:
         """A wider limit, for the steps of recordings. Many of those would pass this one by chance.
 
-        In a single recording a step's nearest is its neighbour, so the limit starts no lower than
+        In a single recording a step's nearest is its neighbour, so the limit is no lower than
         the usual distance between any two steps.
         """
         references = self.references.float()
         usual = _distances(references[::8], references).median()
-        return replace(self, limit=margin * self.limit.maximum(usual))
+        return replace(self, limit=usual.maximum(margin * self.limit))
 
     def is_unfamiliar(self, vectors: Tensor) -> NDArray[np.bool_]:
         """For each feature vector, whether it is unlike all those of training."""

@@ -20,7 +20,7 @@ from heads.timeline.fitting import TimelineFitting
 from heads.timeline.measuring import measure_timelines
 from heads.timeline.recordings import in_blocks_if_few, select_recordings
 from heads.timeline.scoring import find_timeline
-from stores.errors import SettingsError
+from stores.errors import SettingsError, TableError
 from stores.joining import JoinedSelection, select_joined
 from stores.manifest import Entry, Manifest, TaskKind
 from stores.manifest.recordings import by_recording
@@ -87,6 +87,8 @@ class TimelineWorkflow(Workflow):
     finds_events = True
 
     def entries_of(self, manifest: Manifest) -> Manifest:
+        if manifest.task is None:
+            raise TableError(f"{manifest.source}: a timeline needs a table with a 'label' column")
         return by_recording(manifest)
 
     def select(self, stores: Sequence[FeatureStore], manifest: Manifest) -> Selected:

@@ -52,14 +52,17 @@ class FeatureFinder:
         """Deliver the run's model with each clip's features, in any order. Gives the failures."""
         absent: dict[Clip, str] = dict.fromkeys(clips, "")
         model = self._run.load_model(choose_device(self._device))
-        for clip in list(absent) if self._stores else []:
-            # One at a time, since clips from different folders may have the same id.
-            found = JoinedSelection([select(store, [clip]) for store in self._stores])
-            if lacking := [part for part in found.parts if part.missing]:
-                absent[clip] = f"{lacking[0].missing[clip.id]} in {lacking[0].store.location}"
-            else:
-                deliver(model, clip, found)
-                del absent[clip]
+        # A selection goes by id, and clips from different folders may have the same one.
+        has_namesakes = len({clip.id for clip in absent}) < len(absent)
+        batches = [[clip] for clip in absent] if has_namesakes else [list(absent)]
+        for batch in batches if self._stores else []:
+            found = JoinedSelection([select(store, batch) for store in self._stores])
+            for clip in batch:
+                if lacking := [part for part in found.parts if clip.id in part.missing]:
+                    absent[clip] = f"{lacking[0].missing[clip.id]} in {lacking[0].store.location}"
+                else:
+                    deliver(model, clip, found)
+                    del absent[clip]
         if self._stores and (self._is_imported or not absent):
             return [f"{clip.id}: {cause}" for clip, cause in absent.items()]
         stage_one = FreshFeatures(self._run, self._weights, self._device)

@@ -40,7 +40,10 @@ def prune(
 
 def _used_ids(store: FeatureStore, source: Path, clips: Sequence[Clip]) -> set[str]:
     """The stored ids of `clips`. Raises if one is not found, as it may be under another id."""
-    selection = select(store, clips, source.parent)
+    # A table of spans may be a timeline's, which needs the whole videos and may hold points.
+    wholes = [clip.whole(source.parent) for clip in clips if store.spec.varies_in_length]
+    recordings = select(store, list(dict.fromkeys(wholes)), source.parent)
+    selection = select(store, [clip for clip in clips if not clip.is_point], source.parent)
     failed = {
         clip.id
         for clip in clips
@@ -49,4 +52,6 @@ def _used_ids(store: FeatureStore, source: Path, clips: Sequence[Clip]) -> set[s
     if unsure := [f"{id_}: {why}" for id_, why in selection.missing.items() if id_ not in failed]:
         heading = f"nothing is removed, as {store.location} lacks clips of {source}"
         raise StoreError(listing(f"{heading}; extract these, or take them off the list:", unsure))
-    return failed | {stored.id for stored in selection.stored.values()}
+    return failed | {
+        stored.id for found in (selection, recordings) for stored in found.stored.values()
+    }

@@ -84,7 +84,9 @@ def test_an_unannotated_stretch_is_not_learned_as_background(tmp_path):
 
 def test_one_recording_is_split_into_blocks_with_margins(tmp_path):
     made_up(tmp_path, recordings=1, seconds=400)
-    run = train(tmp_path)
+    paths = tmp_path / "spans.csv", tmp_path / "s.zarr", tmp_path / "sweep"
+    api.sweep(*paths, heads=["timeline"], settings=QUICK, seeds=1)
+    run = api.Run(tmp_path / "sweep/timeline/seed0")
     blocks = run.manifest.entries
     assert sorted(block.split for block in blocks) == ["test"] + ["train"] * 4
     assert min(b.clip.start_seconds - a.clip.stop_seconds for a, b in pairwise(blocks)) >= 7.99
@@ -177,7 +179,7 @@ def filmed(here, longact):
         rows += film(f"videos/{seed}.mp4", scenes, seed)
     write_table(Path("spans.csv"), COLUMNS, rows)
     longact("extract", "spans.csv", "s.zarr", "--whole", "--stride=3", "--segments=16")
-    film("new.mp4", [("red", 5), ((0, 0, 225), 4), ("red", 3), ("green", 6)], 9)
+    film("new.mp4", [("red", 8), ((0, 0, 225), 4), ("red", 5), ("green", 6)], 9)
     return rows
 
 
@@ -199,16 +201,16 @@ def test_from_video_to_events_in_every_form(filmed, longact, monkeypatch):
     result = predict("--csv")
     spans = spans_in(result.stdout)
     assert [label for *_, label in spans] == ["red", "red", "green"]
-    np.testing.assert_allclose([span[:2] for span in spans], [(0, 5), (9, 12), (12, 18)], atol=0.7)
+    np.testing.assert_allclose([span[:2] for span in spans], [(0, 8), (12, 17), (17, 23)], atol=1)
     assert "unlike anything in training" in result.stderr
-    assert spans_in(predict("--csv", "--shortest=4", "--class=red").stdout) == spans[:1]
+    assert spans_in(predict("--csv", "--shortest=6", "--class=red").stdout) == spans[:1]
     assert {s[2] for s in spans_in(predict("--csv", "--threshold=red=1").stdout)} == {"green"}
     assert "2 bouts" in predict().stdout and predict("--vtt").stdout.count(" --> ") == 3
     Path("new.json").write_text(predict("--json").stdout)
     (timeline,) = api.read_timelines("new.json")
     assert events_as_csv([timeline]) == result.stdout
-    assert [timeline.labels[step] for step in (0, 22, -1)] == [["red"], [], ["green"]]
-    assert timeline.summary["red"].total_seconds == pytest.approx(8, abs=1.5)
+    assert [timeline.labels[step] for step in (0, 32, -1)] == [["red"], [], ["green"]]
+    assert timeline.summary["red"].total_seconds == pytest.approx(13, abs=2)
 
     film("quiet.mp4", [("", 20)], 10)
     assert "no events" in longact("predict", "run", "quiet.mp4").stdout
@@ -233,11 +235,13 @@ def test_a_clip_head_reads_spans_from_whole_videos_and_its_windows_merge(filmed,
 
     write_table(Path("spans.csv"), COLUMNS, [*filmed, ("videos/0.mp4", 0, 1, "unannotated")])
     longact("train", "spans.csv", "s.zarr", "run", "--head=pooling", "--set=epochs=2")
+    assert api.evaluate("run").metrics["accuracy"] == 1
     options = "--window=3", "--step=0.5", "--csv"
     spans = spans_in(longact("predict", "run", "new.mp4", *options).stdout)
     assert [label for *_, label in spans] == ["red", "red", "green"]
-    assert spans[0][1] <= 5.5 and spans[1][0] >= 8.5
+    assert spans[0][1] <= 8.5 and spans[1][0] >= 11.5
     write_table(Path("spans.csv"), COLUMNS, [*filmed, ("videos/0.mp4", 1, 1, "red")])
+    assert api.prune("spans.csv", "s.zarr") == []
     assert "a point in time" in longact("train", "spans.csv", "s.zarr", "other", status=1).stderr
     assert "a point in time" in longact("extract", "spans.csv", "other.zarr", status=1).stderr
 

@@ -61,7 +61,8 @@ def in_blocks_if_few(
 ) -> tuple[Manifest, JoinedSelection]:
     """With too few recordings to hold one out, and no splits, cut each into blocks of time."""
     entries = manifest.entries
-    if len({e.content for e in entries}) > FEW_RECORDINGS or any(e.split for e in entries):
+    is_divided = any(entry.split or entry.clip.span for entry in entries)
+    if is_divided or len({entry.content for entry in entries}) > FEW_RECORDINGS:
         return manifest, features
     blocks = [
         block

@@ -117,12 +117,16 @@ class ReportedRun:
             )
             for clip, time in zip(clips, times, strict=True)
         ]
-        matches = self.selection.main.store.ledger.matches(clips, fingerprints(clips))
+        # A span may have been cut out of its whole video's features.
+        wholes = [clip.whole(self.run.folder) for clip in clips]
+        matches = self.selection.main.store.ledger.matches(
+            clips + wholes, fingerprints(clips + wholes)
+        )
         unchanged = [
             moment
-            for moment, clip in zip(moments, clips, strict=True)
+            for moment, clip, whole in zip(moments, clips, wholes, strict=True)
             if self.selection.main.stored[clip.id].fingerprint
-            in [m.fingerprint for m in matches.get(clip, [])]
+            in [m.fingerprint for own in (clip, whole) for m in matches.get(own, [])]
         ]
         decoded = first_pictures(list(dict.fromkeys(unchanged)), spec)
         found = {
