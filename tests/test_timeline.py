@@ -203,6 +203,10 @@ def test_from_video_to_events_in_every_form(filmed, longact, monkeypatch):
     assert [label for *_, label in spans] == ["red", "red", "green"]
     np.testing.assert_allclose([span[:2] for span in spans], [(0, 8), (12, 17), (17, 23)], atol=1)
     assert "unlike anything in training" in result.stderr
+
+    film("quiet.mp4", [("", 20)], 10)
+    Path("more.csv").write_text("video\nnew.mp4\nquiet.mp4\n")
+    longact("extract", "more.csv", "s.zarr")
     assert spans_in(predict("--csv", "--shortest=6", "--class=red").stdout) == spans[:1]
     assert {s[2] for s in spans_in(predict("--csv", "--threshold=red=1").stdout)} == {"green"}
     assert "2 bouts" in predict().stdout and predict("--vtt").stdout.count(" --> ") == 3
@@ -211,8 +215,6 @@ def test_from_video_to_events_in_every_form(filmed, longact, monkeypatch):
     assert events_as_csv([timeline]) == result.stdout
     assert [timeline.labels[step] for step in (0, 32, -1)] == [["red"], [], ["green"]]
     assert timeline.summary["red"].total_seconds == pytest.approx(13, abs=2)
-
-    film("quiet.mp4", [("", 20)], 10)
     assert "no events" in longact("predict", "run", "quiet.mp4").stdout
 
     shutil.copy(found.entries[0].clip.video, "copy.mp4")
