@@ -17,6 +17,7 @@ from stores.fingerprints import fingerprints
 from stores.manifest import Manifest, read_manifest
 from stores.names import recording_stems, safe_stems
 from stores.progress import progress_bar
+from stores.tables import read_table
 
 # A point in time has no frames of its own, so it gets at least this much on each side.
 POINT_PAD_SECONDS = 1.0
@@ -57,6 +58,8 @@ def cut(
         progress: Show a progress bar.
     """
     require_within("pad", pad, 0, 1e6)
+    if Path(events).is_file() and not read_table(Path(events), ["video"]).rows:
+        return Cuts([], [])  # what `predict` prints for a quiet recording
     wanted = {labels} if isinstance(labels, str) else set(labels)
     clips = _plan(read_manifest(events), Path(folder), wanted)
     outcomes: dict[Path, VideoError | None] = {}

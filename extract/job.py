@@ -138,6 +138,7 @@ def extract(
                     cluster.check_workers(work, waiting) if cluster else [provenance(embedder)]
                 ):
                     writer.record_versions(made_with)
+                writer.record_blank(embedder.blank_map)
                 unit = "row" if spec.varies_in_length else "clip"
                 with progress_bar(len(plan.todo), unit, progress, smoothing=0) as bar:
                     faults = FaultWatch(waiting, failed_before)

@@ -19,7 +19,7 @@ class Familiarity:
     references: Tensor  # feature vectors of training clips
     limit: Tensor  # the greatest distance from the nearest of them that is still familiar
     blank: Tensor | None = None
-    """A black picture's features, if the backbone is at hand. Some put it among real scenes."""
+    """A black picture's features, if known. Some backbones put them among real scenes."""
 
     @classmethod
     def fit(cls, vectors: Tensor, groups: NDArray[np.intp]) -> Self:

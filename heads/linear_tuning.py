@@ -21,8 +21,8 @@ PENALTY, PENALTY_PER_CHANNEL = 100.0, 0.2
 PENALTY_STEPS = 3  # how many factors of ten it may move either way
 WHITENING_CLIPS = 256
 TUNING_CLIPS = 8000  # the trial fits learn from no more than this
-# Long clips usually have an order, so for them the form that sees it wins a tie in the score.
-LONG_CLIP_SEGMENTS, TIE = 16, 0.005
+# Long clips usually have an order, so for them the form that sees it may score a point less.
+LONG_CLIP_SEGMENTS, TIE = 16, 0.01
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -51,6 +51,12 @@ class Model:
             part, field = key.split(".")
             fields.setdefault(part, {})[field] = tensor
         return cls(head, **{part: PARTS[part](**given) for part, given in fields.items()})
+
+    def knowing_blank(self, blank: Sequence[float] | None) -> Self:
+        """A copy that also takes features near these for unfamiliar."""
+        if blank is None or self.familiarity is None:
+            return self
+        return replace(self, familiarity=replace(self.familiarity, blank=torch.tensor(blank)))
 
     def part_tensors(self) -> Tensors:
         parts = {name: part for name in PARTS if (part := getattr(self, name))}

@@ -106,8 +106,13 @@ def _hold_out(entries: Sequence[Entry], seed: int) -> set[str]:
         if gain(name) > 0:
             chosen.append(name)
             held.update(counts[name])
-    if not chosen and names and gain(best := max(names, key=gain)) > -math.inf:
-        chosen.append(best)
+    # Holding out only clips or recordings in which nothing happens would test no class.
+    with_classes = [name for name in names if any(entry.classes for entry in groups[name])]
+    if not set(chosen) & set(with_classes):
+        for candidates in (with_classes, [] if chosen else names):
+            if candidates and gain(best := max(candidates, key=gain)) > -math.inf:
+                chosen.append(best)
+                break
     return {entry.clip.id for name in chosen for entry in groups[name]}
 
 

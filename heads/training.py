@@ -132,7 +132,9 @@ def train(
         if (folder / files.WEIGHTS).exists():
             log.info("%s is already trained with these settings", folder)
         else:
-            _save_results(folder, fitting.fit(folder, progress), clips.skipped)
+            fitted = fitting.fit(folder, progress)
+            fitted = dataclasses.replace(fitted, model=fitted.model.knowing_blank(features.blank))
+            _save_results(folder, fitted, clips.skipped)
     return Run(folder)
 
 

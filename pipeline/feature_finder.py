@@ -66,5 +66,4 @@ class FeatureFinder:
         if self._stores and (self._is_imported or not absent):
             return [f"{clip.id}: {cause}" for clip, cause in absent.items()]
         stage_one = FreshFeatures(self._run, self._weights, self._device)
-        model = stage_one.load_model()
         return stage_one.embed(list(absent), lambda f: deliver(model, f.clip, f), progress, shrink)

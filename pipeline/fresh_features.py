@@ -2,11 +2,9 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-
-import torch
 
 from extract.bursts import ClipFailure, ClipFeatures, Result
 from extract.decoding.faults import FaultWatch
@@ -15,7 +13,6 @@ from extract.lengths import count_rows
 from extract.settings import FeatureSettings
 from extract.slices import embed_and_join_slices
 from extract.weights.cache import holds_weights
-from heads.model import Model
 from heads.run import Run
 from stores.clips import Clip
 from stores.errors import RunError, VideoError, listing
@@ -49,17 +46,8 @@ class FreshFeatures:
     """Loads each of a run's backbones. `weights` are files or folders to look for them in."""
 
     def __init__(self, run: Run, weights: Sequence[Path], device: str) -> None:
-        self._run = run
         self._specs = [known.spec for known in run.record.stores]
         self._embedders = [_rebuild(run, spec, weights, device) for spec in self._specs]
-
-    def load_model(self) -> Model:
-        """The run's model, which here also knows what blank footage looks like."""
-        model = self._run.load_model(str(self._embedders[0].device))
-        if model.familiarity is None:
-            return model
-        means = [torch.tensor(e.blank_map).float().mean(dim=(0, 1)) for e in self._embedders]
-        return replace(model, familiarity=replace(model.familiarity, blank=torch.cat(means)))
 
     def embed(
         self,

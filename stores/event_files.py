@@ -24,13 +24,18 @@ SCORE_DECIMALS = 4
 
 
 def events_as_csv(timelines: Sequence[Timeline], folder: Path | None = None) -> str:
-    """A manifest with a row for each event. Absolute paths are made relative to `folder`."""
+    """A manifest with a row for each event.
+
+    Videos are named relative to `folder` or, if it is unknown where the table goes, absolutely.
+    """
     has_regions = any(timeline.region for timeline in timelines)
     rows = []
     for timeline in timelines:
         video = os.fspath(timeline.video)
         if folder is not None and timeline.video.is_absolute():
             video = os.path.relpath(video, folder.resolve())
+        elif folder is None and timeline.video.exists():
+            video = str(timeline.video.absolute())
         region = [str(timeline.region or "")] * has_regions
         rows += [
             [video_cell(video), event.start, event.stop, event.label, event.score, *region]

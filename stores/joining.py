@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stores.clips import ROUNDING_SECONDS
+from stores.errors import StoreError, listing
 from stores.manifest import Entry, Manifest
 from stores.selection import Selection, select
 from stores.spec import FeatureSpec
@@ -44,6 +46,12 @@ class JoinedSelection:
     def lead_spec(self) -> FeatureSpec:
         return lead_spec(self.specs)
 
+    @property
+    def blank(self) -> list[float] | None:
+        """A black picture's mean feature. Imported and earlier stores do not know theirs."""
+        known = [part.store.attributes.get("blank") for part in self.parts]
+        return None if None in known else list(chain(*filter(None, known)))
+
     def holds(self, clip_id: str) -> bool:
         return all(clip_id in part.stored for part in self.parts)
 
@@ -70,7 +78,22 @@ def select_joined(
     stores: Sequence[FeatureStore], manifest: Manifest, entries: Sequence[Entry]
 ) -> JoinedSelection:
     clips = [entry.clip for entry in entries]
-    return JoinedSelection([select(store, clips, manifest.source.parent) for store in stores])
+    found = JoinedSelection([select(store, clips, manifest.source.parent) for store in stores])
+    strided = [part for part in found.parts if part.store.spec.varies_in_length]
+    # Extracted features are known to be of one video. Imported ones only share a name.
+    if len(strided) > 1 and any(part.store.spec.is_imported for part in strided):
+        for clip in filter(lambda clip: found.holds(clip.id), clips):
+            _require_equal_lengths(clip.id, strided)
+    return found
+
+
+def _require_equal_lengths(clip_id: str, parts: Sequence[Selection]) -> None:
+    times = [part.times(clip_id) for part in parts]
+    ends, step = [own[-1] for own in times], max(np.diff(own).max(initial=0) for own in times)
+    if np.ptp(ends) > max(3 * step, 0.1 * max(ends)):
+        lengths = [f"{p.store.location}: {end:g} s" for p, end in zip(parts, ends, strict=True)]
+        heading = f"{clip_id} differs in length between the stores; check --step-seconds:"
+        raise StoreError(listing(heading, lengths))
 
 
 def join(

@@ -105,6 +105,14 @@ class StoreWriter:
             noted.append(dict(written_with))
             open_group(self.store.location, "r+").attrs["written_with"] = noted
 
+    def record_blank(self, feature_map: NDArray[np.float16]) -> None:
+        """Record a black picture's features, averaged over space, so that runs can tell one."""
+        if "blank" not in self.store.attributes:
+            means = feature_map.mean(axis=(0, 1), dtype=float)
+            open_group(self.store.location, "r+").attrs["blank"] = [
+                float(f"{m:.4g}") for m in means
+            ]
+
     def remember_pruned(self, clips: Iterable[StoredClip]) -> None:
         """Keep pruned clips' format 1 fingerprints: checking a run of format 1 needs them all."""
         known = self.store.attributes.get("pruned", {})

@@ -11,9 +11,13 @@ import numpy as np
 import pytest
 
 import longact as api
+from heads.splits import with_splits
 from heads.timeline.fitting import TimelineTrainer
 from pipeline.demo.encoding import write_video
+from stores.errors import StoreError, TableError
 from stores.event_files import events_as_csv, events_as_vtt
+from stores.manifest import read_manifest
+from stores.manifest.recordings import by_recording
 from stores.selection import select
 from stores.tables import write_table
 from tests.support.damage import damaged_recording
@@ -93,6 +97,27 @@ def test_one_recording_is_split_into_blocks_with_margins(tmp_path):
     found, (block,) = api.evaluate(run.folder), run.manifest.split("test")
     assert found.timelines[0].edges[0] == block.clip.start_seconds
     assert found.metrics["f1_50"] == 1
+
+
+def test_some_events_are_held_out_beside_recordings_without_any(tmp_path):
+    rows = [f"r{n},{t},{t + 1},fall" for n in range(2) for t in range(0, 80, 10)]
+    rows += [f"quiet{n},,," for n in range(4)]
+    (tmp_path / "m.csv").write_text("\n".join(["video,start,stop,label", *rows]))
+    manifest = with_splits(by_recording(read_manifest(tmp_path / "m.csv")))
+    assert all(any(e.events for e in manifest.split(split)) for split in ("train", "test"))
+
+
+def test_a_span_whose_label_was_forgotten_is_refused(tmp_path):
+    (tmp_path / "m.csv").write_text("video,start,stop,label\nr0,1,2,fall\nr0,3,4,\n")
+    with pytest.raises(TableError, match="line 3: has a span but no label"):
+        by_recording(read_manifest(tmp_path / "m.csv"))
+
+
+def test_a_store_of_another_length_is_not_joined(tmp_path):
+    made_up(tmp_path, seconds=15, name="short.zarr")
+    made_up(tmp_path)
+    with pytest.raises(StoreError, match="differs in length"):
+        train(tmp_path, with_stores=[tmp_path / "short.zarr"])
 
 
 def test_a_joined_store_adds_what_the_first_lacks(tmp_path):

@@ -11,6 +11,7 @@ from heads.timeline.metrics import flattened
 from stores.manifest import Entry
 
 CLASS_COLUMNS = ("events", "precision", "recall", "false_alarms_per_hour")
+NO_EVENTS = "No event is annotated here, so only the accuracy and the false alarms mean anything."
 
 
 def measure_timelines(task: Task, entries: Sequence[Entry], scores: Scores) -> Metrics:
@@ -36,5 +37,8 @@ def measure_timelines(task: Task, entries: Sequence[Entry], scores: Scores) -> M
             | {column: own.get(column) for column in CLASS_COLUMNS}
             for name, own in by_class.items()
         ],
-        "cautions": list(caution_if_few(int(groups.max()) + 1)),
+        "cautions": [
+            *caution_if_few(int(groups.max()) + 1),
+            *[NO_EVENTS] * (not any(events.values())),
+        ],
     }

@@ -238,5 +238,5 @@ def flattened(metrics: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[st
 
 
 def _share(part: float, whole: float) -> float:
-    """With nothing to get wrong, the score is perfect."""
-    return float(part / whole) if whole else 1.0
+    """With nothing to find, nothing was shown to work."""
+    return float(part / whole) if whole else 0.0

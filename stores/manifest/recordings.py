@@ -34,6 +34,9 @@ def by_recording(manifest: Manifest, with_scores: bool = False) -> Manifest:
                 for other in others
                 if getattr(other, column) != shared[column]
             ][:1]
+        if manifest.task == "single-label":
+            forgotten = [row for row in rows if row.clip.span and not row.labels]
+            problems += [f"{row.where}: has a span but no label" for row in forgotten]
         events = tuple(event for row in rows for event in _events(row, with_scores))
         entries.append(Entry(clip, events=events, line=rows[0].line, **shared))
     refuse(manifest.source, problems)
