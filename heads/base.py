@@ -34,8 +34,8 @@ class Head(nn.Module):
     summary: ClassVar[str] = ""
     # The only kind of task that it learns. With None, the manifest's label columns decide.
     task_kind: ClassVar[TaskKind | None] = None
-    # The upper limit of the batch size when it is chosen automatically.
-    largest_batch = 32
+    # A batch size that is chosen automatically gives this many batches, up to a largest size.
+    batches_in_epoch, largest_batch = 16, 32
     # The lower limit of the epochs when they are chosen automatically.
     fewest_epochs = 25
 

@@ -162,7 +162,8 @@ class Trainer(Loop):
     ) -> None:
         super().__init__(head, train, val, seed)
         self._feed, recipe = feed, head.settings
-        batch_size = recipe.batch_size or min(max(8, len(train) // 16), head.largest_batch)
+        automatic = min(max(8, len(train) // head.batches_in_epoch), head.largest_batch)
+        batch_size = recipe.batch_size or automatic
         # Near-equal batches: a last one of a single clip would break the batch norms.
         self._steps = min(math.ceil(len(train) / batch_size), len(train) // 2)
         self.epochs = recipe.epochs or max(head.fewest_epochs, math.ceil(MIN_STEPS / self._steps))

@@ -78,8 +78,9 @@ def _is_same(a: Tensor, b: Tensor) -> bool:
 def _kernels(nodes: Tensor, nodewise: Tensor, timewise: Tensor, channelwise: Tensor) -> Tensor:
     half = KERNEL // 2
     neighbours = F.pad(nodes, (0, 0, half, half)).unfold(0, KERNEL, 1).mT  # n, j, c
-    weighted = (neighbours * nodewise.T)[:, None] * timewise.T[:, None]  # n, i, j, c
-    return pointwise(weighted.flatten(1, 2), channelwise)
+    by_time_tap = timewise.T[:, None] * channelwise  # i, d, c
+    product = pointwise(neighbours * nodewise.T, by_time_tap.flatten(0, 1))  # n, j, id
+    return product.unflatten(2, (-1, len(channelwise))).transpose(1, 2).flatten(1, 2)
 
 
 def _statistics(

@@ -11,7 +11,7 @@ from heads.layers import Classifier, Standardiser, pool_space
 from heads.recipe import AUTHORS_RECIPE, WITH_LINEAR_PATH, number
 from heads.tasks import Task
 from heads.videograph.factorised import FirstGraphEmbedding, embed_attention
-from heads.videograph.layers import POOL, GraphEmbedding
+from heads.videograph.layers import KERNEL, POOL, GraphEmbedding
 from heads.videograph.nodes import NodeHead, NodeSettings
 from stores.manifest import Entry
 
@@ -67,6 +67,8 @@ class VideoGraph(NodeHead):
         )
         if settings.grid > 1:
             self.largest_batch = 8  # each cell of the grid is a graph of its own
+        if settings.linear and self.segments < KERNEL:
+            self.batches_in_epoch = 4  # for such short clips, a larger batch costs little more
         if settings.linear and self.segments == 1:
             self.fewest_epochs = 1  # with no order to learn, the linear path nearly always wins
 
