@@ -59,7 +59,9 @@ class StateHead(Head):
         if not {"verb", "noun", "action"} <= task.classes.keys():
             raise SettingsError("the states head needs a manifest with 'verb' and 'noun' columns")
         if self.segments < 2:
-            raise SettingsError("the states head needs a store of at least two segments a clip")
+            raise SettingsError(
+                "the states head needs at least two segments a clip; extract with --segments"
+            )
         self.book = RuleBook(**settings.rules)
         verbs, nouns, actions = (len(task.classes[o]) for o in ("verb", "noun", "action"))
         states, features = len(self.book.states), row_shape[-1]
