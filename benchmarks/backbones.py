@@ -1,6 +1,5 @@
 """The trained backbones: whether their features are right, and how well they classify."""
 
-import resource
 import time
 from copy import deepcopy
 from dataclasses import replace
@@ -13,7 +12,7 @@ from sklearn.model_selection import StratifiedGroupKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks.common import I3D_WEIGHTS, SHARED, WORK, command_for, longact
+from benchmarks.common import I3D_WEIGHTS, SHARED, WORK, child_seconds, command_for, longact
 from extract.embedding import Embedder
 from extract.settings import FeatureSettings
 from extract.threads import one_torch_thread
@@ -75,11 +74,6 @@ def vjepa2():
 
 def linear_model():
     return make_pipeline(StandardScaler(), LogisticRegression(C=0.01, max_iter=1000))
-
-
-def child_seconds():
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
 
 
 def jhmdb():

@@ -4,15 +4,20 @@ Every run goes through the command line. Stores are kept, since they take most o
 """
 
 import json
-import os
+import shutil
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from benchmarks.accuracy import FIGHTS, weizmann_manifest
-from benchmarks.common import I3D_WEIGHTS, SHARED, WORK, command_for, evaluate, longact
+from benchmarks.backbones import STORES, linear_model
+from benchmarks.common import (
+    SHARED,
+    WORK,
+    child_seconds,
+    command_for,
+    evaluate,
+    longact,
+)
 from benchmarks.long_activities import make_activities
 from heads.feed import read_input
 from heads.labelled_clips import match_features
@@ -21,12 +26,8 @@ from stores.manifest import read_manifest
 from stores.tables import read_table
 
 JHMDB = [SHARED / f"data/jhmdb/split{number}.csv" for number in (1, 2, 3)]
-OPTIONS = {
-    "i3d": [f"--weights={I3D_WEIGHTS}"],
-    "i3d-8": [f"--weights={I3D_WEIGHTS}", "--segments=4", "--grid=1", "--pooling=mean"],
-    "xclip": ["--backbone=xclip"],
-}
-BEST = "xclip", "i3d"
+OPTIONS = STORES | {"i3d-8": [*STORES["i3d"], "--segments=4", "--grid=1", "--pooling=mean"]}
+BEST = "i3d", "xclip"
 CALIBRATION_BINS = 10
 
 
@@ -56,8 +57,8 @@ def regression_hits(run, stores):
     means = np.array([clip.features.float().mean(dim=(0, 1, 2)).numpy() for clip in clips])
     labels = np.array([entry.labels[0] for entry in entries])
     is_test = np.array([entry.split == "test" for entry in entries])
-    model = make_pipeline(StandardScaler(), LogisticRegression(C=0.01, max_iter=1000))
-    return model.fit(means[~is_test], labels[~is_test]).predict(means[is_test]) == labels[is_test]
+    model = linear_model().fit(means[~is_test], labels[~is_test])
+    return model.predict(means[is_test]) == labels[is_test]
 
 
 def calibration_error(run):
@@ -110,14 +111,14 @@ def long_activities():
 
 def cost():
     """The CPU time of `extract` and of `train` on JHMDB."""
-    store, weights = WORK / "cost.zarr", f"--weights={I3D_WEIGHTS}"
+    shutil.rmtree(store := WORK / "cost.zarr", ignore_errors=True)
     for command in (
-        ("extract", JHMDB[0], store, weights, "--redo", JHMDB[0].parent),
+        ("extract", JHMDB[0], store, *OPTIONS["i3d"]),
         ("train", JHMDB[0], store, WORK / "cost", "--replace"),
     ):
-        before = sum(os.times()[2:4])  # of children, in user and system mode
+        before = child_seconds()
         longact(*command)
-        print(f"{command[0]}: {sum(os.times()[2:4]) - before:.0f} s of CPU", flush=True)
+        print(f"{command[0]}: {child_seconds() - before:.0f} s of CPU", flush=True)
 
 
 if __name__ == "__main__":

@@ -50,6 +50,11 @@ def seconds(work):
     return time.perf_counter() - start
 
 
+def child_seconds():
+    """The CPU time of the child processes that have ended, in user and system mode."""
+    return sum(os.times()[2:4])
+
+
 def compare(sides, peers, rounds=3):
     """Time each named side and peer in turn, so that a drift of the machine hits them all."""
     taken = np.array(

@@ -1,14 +1,21 @@
 """How well timelines are found: on 50Salads' features, from joined videos, and in long ones."""
 
 import os
-import resource
 import shutil
 import sys
 
 import numpy as np
 
 from benchmarks import joined_recordings
-from benchmarks.common import I3D_WEIGHTS, SHARED, WORK, command_for, evaluate, longact
+from benchmarks.common import (
+    I3D_WEIGHTS,
+    SHARED,
+    WORK,
+    child_seconds,
+    command_for,
+    evaluate,
+    longact,
+)
 from benchmarks.scale import measured
 from heads.timeline.metrics import Scoreboard
 from pipeline.demo.encoding import write_video
@@ -27,10 +34,6 @@ def show(title, each, note=""):
     print(f"{title}: {', '.join(means)}{note}", flush=True)
 
 
-def cpu_seconds():
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-
-
 def published():
     show("ED-TCN", [Scoreboard(fold, False).metrics() for fold in edtcn_comparisons(SALADS)])
 
@@ -42,10 +45,10 @@ def _salads(preset, seeds):
             store, run = FOLDER / f"fold{fold}.zarr", FOLDER / f"{preset}-{seed}-{fold}"
             if not store.exists():
                 longact("import", SALADS / f"fold{fold}", store)
-            before = cpu_seconds()
+            before = child_seconds()
             options = "--head=timeline", f"--preset={preset}", f"--seed={seed}", "--replace"
             longact("train", SALADS / f"fold{fold}.csv", store, run, *options)
-            costs.append(cpu_seconds() - before)
+            costs.append(child_seconds() - before)
             everything.append(evaluate(run))
         show(f"50Salads, {preset}, seed {seed}", everything[-5:])
     show(f"50Salads, {preset}", everything, f"; {np.mean(costs):.0f} CPU seconds a fold")
@@ -118,9 +121,9 @@ def length():
     longact("train", spans, store, folder / "run", *options)
     for source in ("the video", "a store"):
         for minutes in (1, 10, 100):
-            before = cpu_seconds()
+            before = child_seconds()
             _, _, peak = measured("predict", folder / "run", folder / f"{minutes}.mp4", "--csv")
-            cpu = cpu_seconds() - before
+            cpu = child_seconds() - before
             print(f"{minutes} minutes from {source}: {cpu:.1f} CPU s, {peak:.2f} GB", flush=True)
         if source == "the video":
             longact("extract", folder, store)
