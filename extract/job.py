@@ -30,7 +30,7 @@ from stores.location import Location, Where
 from stores.manifest import read_clips
 from stores.planning import Plan, Slot
 from stores.progress import progress_bar
-from stores.store import stored_spec
+from stores.store import FeatureStore, stored_spec
 from stores.tables import refuse
 from stores.writer import StoreWriter
 
@@ -61,6 +61,7 @@ def extract(
     store: Where,
     settings: FeatureSettings | None = None,
     *,
+    like: Where | None = None,
     whole: bool = False,
     device: str = "auto",
     batch_size: int | None = None,
@@ -78,6 +79,7 @@ def extract(
         store: The store to create or add to: a folder, or an fsspec URL.
         settings: What features to make. An existing store supplies those that are not given, and
             refuses different ones.
+        like: Another store, which supplies the settings that are not given.
         whole: Extract each of a manifest's videos once and whole, instead of its spans.
         device: "auto", "cpu", "cuda" or "cuda:N".
         batch_size: Bursts in a batch. By default it suits the device.
@@ -96,6 +98,8 @@ def extract(
         cores = joblib.cpu_count()
         log.warning("Using %d cores, which is all that there are", cores)
     given = settings or FeatureSettings()
+    if like is not None:
+        given = given.completed_by(FeatureStore(like).spec)
     clips = read_clips(source, whole or bool(given.timeline))
     refuse(
         Path(source),

@@ -66,9 +66,10 @@ def slow_whitening(sequences: Iterable[Tensor], profiles: Tensor) -> Tensor:
     """
     scale = standardisation(profiles[:, 0])[1]
     changes = torch.cat([sequence.float().diff(dim=0) for sequence in sequences]) * scale
-    variances, directions = torch.linalg.eigh(changes.T @ changes)
+    covariance = changes.T @ changes
     # Adding the mean variance keeps the directions that hardly change from being blown up.
-    whitening = scale[:, None] * directions * (variances / (variances.mean() + 1e-20) + 1).rsqrt()
+    shrunk = covariance / (covariance.diag().mean() + 1e-20) + torch.eye(len(scale))
+    whitening = scale[:, None] * torch.linalg.cholesky(shrunk, upper=True).inverse()
     spread = (profiles @ whitening).var(dim=0).sum() / len(scale)
     return whitening * (spread + 1e-20).rsqrt()
 

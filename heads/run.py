@@ -118,7 +118,10 @@ class Run:
                     f"{self.folder}: its store is no longer at {path}; name it with {option}"
                 )
         store = FeatureStore(path)
-        heading = f"{store.location} was made with other settings than the run {self.folder} needs:"
+        heading = (
+            f"{store.location} was made with other settings than the run {self.folder} needs; "
+            "extract --like the run's store:"
+        )
         require_same(store.spec.value_fields(), known.spec.value_fields(), heading, StoreError)
         return store
 

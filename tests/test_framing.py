@@ -50,7 +50,7 @@ def test_each_clip_may_have_its_own_region(here, longact):
     assert evaluate("run").metrics["accuracy"] == 1
     assert "--region" in longact("predict", "run", "0.mkv", status=2).stderr
     assert "blue" in longact("predict", "run", "0.mkv", "--region", RIGHT).stdout
-    assert longact("predict", "run", "m.csv", "--csv").stdout.splitlines()[1].endswith(f'"{LEFT}"')
+    assert longact("predict", "run", "m.csv", "--csv").stdout.splitlines()[1].count(f',"{LEFT}",')
 
     write_table(
         Path("m.csv"), ["id", "video", "region"], [(f"0.mkv[{LEFT}]", "0.mkv", "1,1,60,60")]

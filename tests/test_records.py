@@ -87,5 +87,5 @@ def test_a_copied_runs_report_uses_its_saved_scores_or_a_named_store(here, longa
 
 def test_a_log_gets_few_lines_of_progress(here, longact):
     make_routines(here, per_class=4)
-    log = longact(*TRAIN, "--set=epochs=100").stderr_bytes
+    log = longact(*TRAIN, "--set=epochs=100", "--preset=plain").stderr_bytes
     assert b"\r" not in log and log.count(b"epoch") == 2

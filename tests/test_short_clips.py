@@ -33,6 +33,16 @@ def draw(*lengths, folder="videos/a"):
         draw_video(Path(folder, f"{seed}.mp4"), frames, seed)
 
 
+def test_new_footage_can_be_sampled_like_another_store(longact):
+    draw(70, folder="long")
+    draw(34, folder="short")
+    longact("extract", "long", "s.zarr", "--grid=1")
+    longact("extract", "short", "own.zarr")
+    longact("extract", "short", "alike.zarr", "--like=s.zarr")
+    assert sampling("own.zarr") != sampling()
+    assert FeatureStore("alike.zarr").spec == FeatureStore("s.zarr").spec
+
+
 @pytest.fixture(scope="module")
 def recording(tmp_path_factory):
     """Long enough that only its header is read: 1,300 frames."""

@@ -77,6 +77,7 @@ def feature_options(command: Callable[..., None]) -> Callable[..., None]:
     type=float,
     help="Fail a video whose decoder makes no progress for this long.",
 )
+@click.option("--like", metavar="STORE", help="Take the settings not given from this store.")
 @click.option(
     "--redo",
     multiple=True,
@@ -103,7 +104,7 @@ def extract(source: Path, store: str, compute: ComputeOptions, **options: Any) -
 
     job_options = {
         name: options.pop(name)
-        for name in ("whole", "batch_size", "cores", "stall_seconds", "redo", "replace")
+        for name in ("like", "whole", "batch_size", "cores", "stall_seconds", "redo", "replace")
     }
     with ExitStack() as stack:
         if compute.is_cluster:
