@@ -103,11 +103,12 @@ def test_only_what_fits_stays_in_memory(routines, monkeypatch):
     assert len(reads) == 60 + 50
 
 
-@pytest.mark.parametrize(("preset", "stop"), [(None, 3), (None, 7), ("paper", 3)])
+@pytest.mark.parametrize(("preset", "stop"), [(None, 3), ("paper", 3), ("plain", 7)])
 def test_an_interrupted_run_resumes_to_the_same_weights(
     routines, tmp_path, monkeypatch, preset, stop, device
 ):
-    options = {"settings": BRIEF, "preset": preset, "device": device}
+    """The seventh epoch is in the second training, which includes the validation clips."""
+    options = {"settings": BRIEF | {"refit": True}, "preset": preset, "device": device}
     unbroken = train(*routines, tmp_path / "unbroken", **options)
     epochs, train_epoch = [], Trainer.train_epoch
 
