@@ -32,6 +32,14 @@ def own_surroundings(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def ordinary_priority():
+    """As root, the AV1 encoder makes its caller a real-time thread, which starves all others."""
+    yield
+    if os.sched_getscheduler(0) == os.SCHED_FIFO:
+        os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")

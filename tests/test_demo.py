@@ -16,7 +16,7 @@ def test_the_demo_runs_to_its_report_and_then_has_nothing_to_do(tmp_path):
             command, cwd=tmp_path, check=True, capture_output=True, text=True
         ).stdout
 
-    for name in ("extract", "heads", "pipeline", "stores"):
+    for name in ("extract", "heads", "longact_runtime", "pipeline", "stores"):
         shutil.copytree(ROOT / name, tmp_path / name)
     (tmp_path / ".dvc").mkdir()
     for name in (".dvc/config", ".dvc/.gitignore", ".dvcignore", ".gitignore", "dvc.yaml"):

@@ -20,7 +20,10 @@ WITH_EXAMPLES = [
 
 
 @pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
-def test_examples_run(page, here, longact):
+def test_examples_run(page, here, longact, monkeypatch):
+    # The examples must run, but need not learn.
+    monkeypatch.setattr("heads.loop.MIN_STEPS", 1)
+    monkeypatch.setattr("heads.base.Head.fewest_epochs", 2)
     for seed in range(10):
         draw_video(Path("videos", ("coffee", "tea")[seed % 2], f"{seed // 2}.mp4"), seed=seed)
     draw_video(Path("new.mp4")), make_breakfast(Path("Breakfast"))
