@@ -11,12 +11,13 @@ demo: .venv/installed
 	.venv/bin/dvc repro
 	@.venv/bin/python -m pipeline.demo summary demo
 
+# Two test processes share the cores, so torch's idle threads must sleep instead of spinning.
 test: .venv/installed
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
-	.venv/bin/pytest
+	OMP_WAIT_POLICY=passive .venv/bin/pytest --numprocesses 2 --dist loadfile
 
 bench: .venv/installed
 	.venv/bin/uv pip install $(UV_OPTIONS) --constraints $(LOCK) --editable '.[bench]'

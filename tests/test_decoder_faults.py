@@ -68,7 +68,7 @@ def test_a_fault_in_some_videos_costs_only_those(videos, tmp_path, in_decoders, 
     assert errors.count("Traceback") == 1 and f"{VIDEOS - 8} extracted" in errors
     failures = FeatureStore(tmp_path / "s.zarr").ledger.failures
     assert len(failures) == 8
-    assert all(f"a fault of its own while decoding it ({error}" in f for f in failures.values())
+    assert all(f"an internal error while decoding it ({error}" in f for f in failures.values())
 
 
 @pytest.mark.parametrize("options", [[], ["--stride=4"]], ids=str)
