@@ -187,7 +187,7 @@ def test_each_data_sets_experiments_run_to_the_end(
         value = json.loads((run / "seed0/evaluations" / saved / "metrics.json").read_text())
         for key in row["metric"].split("."):
             value = value[key]
-        assert float(row["mean"]) == pytest.approx(value) and f"{100 * value:.1f} ± 0.0" in tables
+        assert float(row["mean"]) == pytest.approx(value) and f"| {100 * value:.1f} " in tables
     assert list(project.glob("reports/*/report.html"))
     assert len(list(project.glob("submissions/[a-z]*"))) == (
         dataset in ("charades", "epic55", "epic100")
