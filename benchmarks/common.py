@@ -1,12 +1,16 @@
 """Where benchmarks keep their files, and how they time two sides against each other."""
 
+import compileall
 import inspect
+import io
 import json
 import os
 import platform
 import subprocess
 import sys
+import tarfile
 import time
+from functools import partial
 from pathlib import Path
 
 import click
@@ -18,13 +22,14 @@ ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
 WORK = Path(os.environ.get("LONGACT_BENCH_DIR", ROOT / "benchmarks/work"))
 I3D_WEIGHTS = SHARED / "weights/i3d_kinetics400_rgb.pt"
+VERSION_0_3 = "715a9b1"
 
 
-def python(*arguments, **environment):
+def python(*arguments, folder=ROOT, **environment):
     """Run a fresh Python process, as a user's shell would, and return what it printed."""
     done = subprocess.run(
         [sys.executable, *map(str, arguments)],
-        cwd=ROOT,
+        cwd=folder,
         env=os.environ | environment,
         capture_output=True,
         text=True,
@@ -36,6 +41,20 @@ def python(*arguments, **environment):
 
 def longact(*arguments):
     return python("-m", "longact", *arguments)
+
+
+def released(commit):
+    """A function like `longact` that runs an earlier commit, on today's libraries.
+
+    Give it absolute paths. Version 0.3.0 reads only the stores that it made itself.
+    """
+    folder = WORK.resolve() / "released" / commit
+    archive = subprocess.check_output(["git", "archive", commit], cwd=ROOT)
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(folder, filter="data")
+    compileall.compile_dir(folder, quiet=1)  # as an installation does
+    command = "from pipeline.cli import main; main(prog_name='longact')"
+    return partial(python, "-c", command, folder=folder, PYTHONPATH=str(folder))
 
 
 def evaluate(run, *options):
