@@ -52,6 +52,9 @@ def released(commit):
     archive = subprocess.check_output(["git", "archive", commit], cwd=ROOT)
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extractall(folder, filter="data")
+    # Version 0.3.0 opens videos with an option that av has dropped since.
+    video = folder / "extract/decoding/video.py"
+    video.write_text(video.read_text().replace('metadata_errors="ignore",', ""))
     compileall.compile_dir(folder, quiet=1)  # as an installation does
     command = "from pipeline.cli import main; main(prog_name='longact')"
     return partial(python, "-c", command, folder=folder, PYTHONPATH=str(folder))
