@@ -57,7 +57,7 @@ def cosines():
         }
         pixels = torch.from_numpy((np.array(bursts) / 255 - spec.mean) / spec.std).movedim(-1, 1)
         with torch.inference_mode():
-            found["float16"] = deepcopy(backbone.network).half()(pixels.half()).numpy()
+            found["float16"] = deepcopy(backbone.plain_network()).half()(pixels.half()).numpy()
         least = (f"{way} {min(map(cosine, found[way], wanted)):.5f}" for way in found)
         print(f"{name}:", ", ".join(least), flush=True)
 

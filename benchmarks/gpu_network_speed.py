@@ -3,7 +3,7 @@
 import torch
 
 from benchmarks.common import I3D_WEIGHTS, compare, hardware
-from extract.backbones.i3d import plain_i3d
+from extract.backbones.inception import plain_i3d
 from extract.embedding import Embedder
 from extract.settings import FeatureSettings
 

@@ -28,7 +28,8 @@ log = logging.getLogger("longact")
 
 
 def has_bfloat16() -> bool:
-    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    is_allowed = torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return is_allowed and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 class Embedder:
@@ -102,7 +103,7 @@ class Embedder:
 
     def _start(self, backbone: Backbone) -> tuple[int, ...]:
         """Use the tuned network if it runs, else the plain one. Returns a feature map's shape."""
-        plain, problem = backbone.network.eval(), None
+        plain, problem = backbone.plain_network(), None
         if self.on_gpu and backbone.may_need_float32:
             self._check_precision(plain)
         if backbone.tune:

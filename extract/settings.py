@@ -7,12 +7,11 @@ from typing import Self, get_args
 
 from extract.backbones import Backbone, BackboneRequest, load_backbone
 from extract.backbones.base import spread_seconds
-from extract.threads import one_torch_thread
-from extract.weights.cache import find_by_hash, hash_of_weights, link_by_hash
+from extract.weights.cache import find_by_hash, hash_of_weights, holds_weights, link_by_hash
 from stores.errors import SettingsError, require_within
 from stores.files import PathName
 from stores.regions import Region
-from stores.spec import CropMode, FeatureSpec, Pooling
+from stores.spec import PIXEL_VERSION, CropMode, FeatureSpec, Pooling
 
 DEFAULT_BACKBONE = "i3d"
 LIMITS = {
@@ -128,11 +127,19 @@ class FeatureSettings:
         weights = given.pop("weights", None)
         return replace(self.like(spec, weights and Path(weights)), **given)
 
-    @one_torch_thread()  # for steps this small, further threads would mostly spin
+    def repeats(self, spec: FeatureSpec) -> bool:
+        """Whether these are the very settings that made `spec`, which is told without loading."""
+        if spec.is_imported or spec.pixel_version != PIXEL_VERSION:
+            return False
+        same_weights = not self.weights or holds_weights(Path(self.weights), spec.weights_sha256)
+        return same_weights and replace(self.like(spec), weights=self.weights) == self
+
     def load(self) -> tuple[Backbone, FeatureSpec]:
         weights = None if self.weights is None else Path(self.weights)
         name = self.backbone or DEFAULT_BACKBONE
-        request = BackboneRequest(name, weights, self.layer, self.size, self.grid, self.revision)
+        request = BackboneRequest(
+            name, weights, self.layer, self.size, self.grid, self.revision, bool(self.fast)
+        )
         backbone = load_backbone(request)
         if backbone.burst_frames == 1 and (self.burst not in (None, 1) or self.burst_seconds):
             raise SettingsError(f"{name} sees single frames, not bursts")

@@ -1,7 +1,7 @@
 from extract.backbones import Backbone as Backbone
 from extract.backbones import BackboneKind as BackboneKind
 from extract.backbones import BackboneRequest as BackboneRequest
-from extract.backbones.base import MeanOverTime as MeanOverTime
+from extract.backbones.mean_over_time import MeanOverTime as MeanOverTime
 from extract.cutting import Cuts as Cuts
 from extract.cutting import cut as cut
 from extract.job import Extraction as Extraction

@@ -11,8 +11,7 @@ from safetensors.torch import save_file
 from torch.nn import functional as F
 
 from extract.backbones import BACKBONES
-from extract.backbones.i3d import plain_i3d
-from extract.backbones.inception import Pool
+from extract.backbones.inception import Pool, plain_i3d
 from extract.backbones.inception_tuned import _pool_frames, tune
 from extract.backbones.video_resnets import hub
 from extract.decoding.pictures import PictureMaker
@@ -35,7 +34,8 @@ def embedder(device="cpu", **settings):
 
 
 def tuned(backbone):
-    return backbone.tune(backbone.network) if backbone.tune else backbone.network
+    plain = backbone.plain_network()
+    return backbone.tune(plain) if backbone.tune else plain
 
 
 @pytest.fixture(autouse=True)

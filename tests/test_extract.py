@@ -11,7 +11,7 @@ import pytest
 import torch
 from torch import nn
 
-from extract.backbones.i3d import plain_i3d
+from extract.backbones.inception import plain_i3d
 from extract.decoding.frames import decode_clips
 from extract.decoding.process import DecoderProcess
 from extract.embedding import Embedder

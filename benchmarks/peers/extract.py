@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from benchmarks.peers.decoders import DECODERS
-from extract.backbones.i3d import plain_i3d
+from extract.backbones.inception import plain_i3d
 
 VGG = "vgg16.tv_in1k"
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-from torch import Tensor, nn
+from typing import TYPE_CHECKING, Any
 
 from stores.errors import SettingsError
 from stores.spec import CropMode
+
+if TYPE_CHECKING:
+    from torch import nn
 
 # The layer that sums up a burst in one vector: a class token, or the model's own pooling.
 POOLED = "pooled"
@@ -24,6 +25,7 @@ class BackboneRequest:
     size: int | None = None
     grid: int | None = None
     revision: str | None = None
+    fast: bool = False
 
     def choose_layer(self, offered: Sequence[str]) -> str:
         """The requested layer, or else the last one offered."""
@@ -38,13 +40,14 @@ class Backbone:
     """A network with its weights loaded, and the input that those weights expect.
 
     The network maps batch x 3 x frames x size x size, scaled to [0, 1] and then normalised with
-    `mean` and `std`, to batch x channels x height x width.
+    `mean` and `std`, to batch x channels x height x width. `network` may also be a function that
+    builds it, which is called only if there is something to embed.
 
     `tune` returns a faster network with the same features. It must not change `network`, which is
     the fallback if the faster one fails.
     """
 
-    network: nn.Module
+    network: "nn.Module | Callable[[], nn.Module]"
     layer: str
     weights: Path  # a file, or the folder of a model from the hub
     segments: int
@@ -63,7 +66,12 @@ class Backbone:
     # With this, short clips get only as many bursts as they need, each of this many frames.
     short_burst_frames: int | None = None
     timeline_burst_frames: int | None = None  # None takes `short_burst_frames`, or `burst_frames`
-    tune: Callable[[Any], nn.Module] | None = None
+    tune: "Callable[[Any], nn.Module] | None" = None
+
+    def plain_network(self) -> "nn.Module":
+        from torch import nn
+
+        return (self.network if isinstance(self.network, nn.Module) else self.network()).eval()
 
 
 def spread_seconds(burst_frames: int) -> float:
@@ -79,14 +87,3 @@ class BackboneKind:
     shape: str
     weights_source: str
     licence: str
-
-
-class MeanOverTime(nn.Module):
-    """Makes a video network's last stage a feature map, by averaging its remaining time steps."""
-
-    def __init__(self, stages: nn.Module) -> None:
-        super().__init__()
-        self.stages = stages
-
-    def forward(self, bursts: Tensor) -> Tensor:
-        return self.stages(bursts).mean(dim=2)

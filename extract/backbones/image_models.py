@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from extract.backbones.base import POOLED, Backbone, BackboneKind, BackboneRequest
 from extract.kernels.fusing import fuse
+from extract.threads import one_torch_thread
 from extract.weights.checkpoints import UNREADABLE, NoRandomWeights
 from extract.weights.downloads import HubFile
 from stores.errors import SettingsError, WeightsError
@@ -54,6 +55,7 @@ class _Pooled(nn.Module):
         return pooled[:, :, None, None]
 
 
+@one_torch_thread()
 def _load(request: BackboneRequest) -> Backbone:
     name = request.name.removeprefix("timm/")
     try:

@@ -2,10 +2,13 @@
 
 from collections import OrderedDict
 from collections.abc import Sequence
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+
+from extract.weights.checkpoints import assign_weights, read_weights
 
 Triple = tuple[int, int, int]
 
@@ -79,3 +82,10 @@ def inception_i3d() -> nn.Sequential:
             Mixed_5c=Mixed(832, 384, 192, 384, 48, 128, 128),
         )
     )
+
+
+def plain_i3d(weights: Path) -> nn.Sequential:
+    with torch.device("meta"):
+        network = inception_i3d()
+    assign_weights(network, read_weights(weights), weights, "Inception-I3D")
+    return network

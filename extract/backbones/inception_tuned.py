@@ -52,53 +52,53 @@ class _Stem(nn.Module):
         super().__init__()
         conv = fuse_conv_bn_eval(unit.conv3d, unit.bn)
         direct = _Conv(conv.weight, conv.bias, conv.stride, (2, 2, 2))
-        self.conv, self.flat = _pooled(direct, pool), _FlatStem(direct, pool)
+        self.conv = _pooled(direct, pool)
+        self.whole, self.sliding = _FlatStem(direct, pool, 8, 1), _FlatStem(direct, pool, 4, 3)
 
     def forward(self, x: Tensor) -> Tensor:
-        # The flat stem multiplies twice as much. That is faster with tensor cores or Winograd, but
+        frames, height, width = x.shape[2:]
+        # A flat stem multiplies twice as much. That is faster with tensor cores or Winograd, but
         # not in int8, which bfloat16 input uses.
-        if x.dtype != torch.bfloat16 and self.flat.fits(x):
-            return self.flat(x)
-        pads = [same_padding(size, 7, 2) for size in reversed(x.shape[2:])]
+        if x.dtype != torch.bfloat16 and frames % 4 == height % 2 == width % 2 == 0:
+            return (self.whole if frames == self.whole.frames else self.sliding)(x)
+        pads = [same_padding(size, 7, 2) for size in (width, height, frames)]
         return self.conv(F.pad(x, [amount - 2 for pad in pads for amount in pad]))
 
 
 class _FlatStem(nn.Module):
-    """The stem as a wide 2-D convolution of stride 1, which tensor cores and Winograd need.
+    """The stem as a wide convolution of stride 1, which tensor cores and Winograd need.
 
-    The pixels of a 2x2 patch in all 8 frames become 96 input channels, and the 4 output time steps
-    become 256 output channels.
+    The pixels of a 2x2 patch in a group of `frames` become input channels, and the group's output
+    time steps become output channels. It reads `taps` groups: one is enough if there is no other.
     """
 
-    FRAMES = 8
-
-    def __init__(self, stem: _Conv, pool: Pool) -> None:
+    def __init__(self, stem: _Conv, pool: Pool, frames: int, taps: int) -> None:
         super().__init__()
+        self.frames, reach = frames, taps * frames
         # An eighth, zero tap along each axis; time is padded further, to slide over the frames.
-        padded = F.pad(stem.weight, (0, 1, 0, 1, self.FRAMES, self.FRAMES))
-        firsts = [self.FRAMES + 2 - 2 * step for step in range(self.FRAMES // 2)]
-        by_step = torch.cat([padded[:, :, first : first + self.FRAMES] for first in firsts])
-        weight = self._patches_as_channels(by_step)
-        self.conv = _pooled(_Conv(weight, stem.bias.repeat(len(firsts)), (1, 1), (0, 0)), pool)
-
-    def fits(self, x: Tensor) -> bool:
-        return x.shape[2] == self.FRAMES and x.shape[3] % 2 == x.shape[4] % 2 == 0
+        padded = F.pad(stem.weight, (0, 1, 0, 1, reach, reach))
+        firsts = [reach + 2 - 2 * step - taps // 2 * frames for step in range(frames // 2)]
+        by_step = torch.cat([padded[:, :, first : first + reach] for first in firsts])
+        weight, bias = self._patches_as_channels(by_step), stem.bias.repeat(len(firsts))
+        self.conv = _pooled(_Conv(weight, bias, (1, 1, 1), (taps // 2, 0, 0)), pool)
 
     def forward(self, x: Tensor) -> Tensor:
         y = self.conv(self._patches_as_channels(x, before=1, after=2))
-        return y.unflatten(1, (self.FRAMES // 2, -1)).transpose(1, 2)
+        # From b (step c) group y x to b c (group step) y x, with the channels last in memory.
+        steps = y.unflatten(1, (self.frames // 2, -1)).permute(0, 3, 1, 4, 5, 2)
+        return steps.flatten(1, 2).movedim(-1, 1)
 
-    @staticmethod
-    def _patches_as_channels(x: Tensor, before: int = 0, after: int = 0) -> Tensor:
+    def _patches_as_channels(self, x: Tensor, before: int = 0, after: int = 0) -> Tensor:
         """Fold time and 2x2 patches into channels, padding by `before` and `after` zero patches."""
-        # From b c t y dy x dx to b y x t dy dx c.
-        patches = x.unflatten(4, (-1, 2)).unflatten(3, (-1, 2)).permute(0, 3, 5, 2, 4, 6, 1)
-        batch, height, width, *patch = patches.shape
-        padded = x.new_zeros(batch, before + height + after, before + width + after, *patch)
-        inside = padded[:, before : before + height, before : before + width]
+        split = x.unflatten(4, (-1, 2)).unflatten(3, (-1, 2)).unflatten(2, (-1, self.frames))
+        # From b c group t y dy x dx to b group y x t dy dx c.
+        patches = split.permute(0, 2, 4, 6, 3, 5, 7, 1)
+        batch, groups, height, width, *patch = patches.shape
+        padded = x.new_zeros(batch, groups, before + height + after, before + width + after, *patch)
+        inside = padded[:, :, before : before + height, before : before + width]
         for dy in range(2):  # as one copy, it takes a CPU three times as long
-            inside[:, :, :, :, dy] = patches[:, :, :, :, dy]
-        return padded.flatten(3).movedim(-1, 1)
+            inside[..., dy, :, :] = patches[..., dy, :, :]
+        return padded.flatten(4).movedim(-1, 1)
 
 
 class _SeparablePool(nn.Module):
@@ -109,8 +109,6 @@ class _SeparablePool(nn.Module):
         self.kernel, self.stride = pool.kernel, pool.stride
 
     def forward(self, x: Tensor) -> Tensor:
-        if x.ndim == 4:
-            return self(x[:, :, None])[:, :, 0]
         axes = list(enumerate(zip(self.kernel, self.stride, strict=True), 2))
         if x.is_cuda and x.shape[3] == x.shape[4]:
             x, axes = _pool_frames(x, self.kernel[-1], self.stride[-1]), axes[:1]

@@ -7,8 +7,10 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-from extract.backbones.base import Backbone, BackboneKind, BackboneRequest, MeanOverTime
+from extract.backbones.base import Backbone, BackboneKind, BackboneRequest
+from extract.backbones.mean_over_time import MeanOverTime
 from extract.kernels.fusing import fuse
+from extract.threads import one_torch_thread
 from extract.weights.checkpoints import assign_weights, read_weights
 from extract.weights.downloads import Download, HubFile
 
@@ -51,6 +53,7 @@ def _inflate(image_weights: Mapping[str, Tensor], stages: nn.Module) -> dict[str
     return inflated
 
 
+@one_torch_thread()
 def _load_inflated(request: BackboneRequest) -> Backbone:
     layer = request.choose_layer(["res5"])
     weights = RESNET_WEIGHTS.locate(request.weights)
@@ -83,6 +86,7 @@ def _kinetics_model(
     """`stride` is the step between a burst's frames, at the 30 fps of the model's training."""
     download = Download(f"https://dl.fbaipublicfiles.com/pytorchvideo/model_zoo/kinetics/{file}")
 
+    @one_torch_thread()
     def load(request: BackboneRequest) -> Backbone:
         layer = request.choose_layer(["res5"])
         weights, stages = download.locate(request.weights), _stages(model)

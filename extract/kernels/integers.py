@@ -1,10 +1,11 @@
-"""Convolutions in 8-bit integers, for `--fast`.
+"""Convolutions and matrix products in 8-bit integers, for `--fast`.
 
-Each burst is scaled by its own range, so nothing is calibrated, nothing saturates, and a burst's
+Each burst or token is scaled by its own range, so nothing is calibrated, nothing saturates, and a burst's
 features do not depend on the rest of its batch.
 """
 
 import math
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -23,9 +24,7 @@ class Int8:
         return x.dtype == torch.bfloat16 and conv.groups == 1 and weights >= LEAST_WEIGHTS
 
     def __init__(self, conv: FusedConv, x: Tensor) -> None:
-        weight = conv.weight.float().contiguous()
-        scales = weight.flatten(1).abs().amax(dim=1).clamp_min(1e-30) / 127
-        quantised = (weight.flatten(1) / scales[:, None]).round().to(torch.int8).view(weight.shape)
+        quantised, scales = _quantise(conv.weight, 127)
         self._geometry = conv.stride, conv.padding, conv.dilation, conv.groups
         packed = torch.ops.onednn.qconv_prepack(
             quantised, scales, 1.0, 0, *self._geometry, [1, *x.shape[1:]]
@@ -55,6 +54,46 @@ class Int8:
         if self._conv.relu:
             as_comparable_ints(y).relu_()
         return y
+
+
+class Int8Product:
+    """`x @ weight.T + bias` in float32. A few tokens hold huge values, so each has its own scale."""
+
+    def __init__(self, weight: Tensor, bias: Tensor, largest: int | None = None) -> None:
+        quantised, scales = _quantise(weight, largest or _largest_weight())
+        packed = torch.ops.onednn.qlinear_prepack(quantised, None)
+        self._weights = packed, scales, torch.zeros(len(scales), dtype=torch.long)
+        self._row_sums = quantised.sum(dim=1, dtype=torch.int32) * scales
+        self._bias = bias.float()
+
+    def __call__(self, x: Tensor) -> Tensor:
+        tokens = x.flatten(end_dim=-2).to(torch.float32, copy=True)
+        least = tokens.amin(dim=1, keepdim=True)
+        step = (tokens.amax(dim=1, keepdim=True) - least).clamp_min_(1e-30) / 254
+        # Zero must be one of the levels, as most values that follow an activation are near it.
+        least = (least / step).floor_().mul_(step)
+        levels = tokens.sub_(least - step / 2).mul_(1 / step).to(torch.uint8)
+        y = torch.ops.onednn.qlinear_pointwise(
+            levels, 1.0, 0, *self._weights, None, 1.0, 0, torch.float32, "none", [], ""
+        )
+        y.mul_(step).addcmul_(least, self._row_sums).add_(self._bias)
+        return y.view(*x.shape[:-1], -1)
+
+
+@cache
+def _largest_weight() -> int:
+    """Without VNNI, pairs of products are summed in 16 bits, which leaves 7 for a weight."""
+    token = torch.ones(1, 64)
+    token[0, 0] = 0
+    total = Int8Product(torch.ones(16, 64), torch.zeros(16), 127)(token)
+    return 127 if torch.allclose(total, token.sum(), rtol=0.01) else 63
+
+
+def _quantise(weight: Tensor, largest: int) -> tuple[Tensor, Tensor]:
+    """Integers of at most `largest`, and the scale of each output channel."""
+    rows = weight.flatten(1).to(torch.float32, copy=True)
+    scales = torch.maximum(rows.amax(dim=1), -rows.amin(dim=1)).clamp_min(1e-30) / largest
+    return rows.div_(scales[:, None]).round_().to(torch.int8).view(weight.shape), scales
 
 
 def as_comparable_ints(x: Tensor) -> Tensor:

@@ -1,12 +1,12 @@
 """Finding weights again by their hash, which is all that a store records of them."""
 
 import hashlib
+import os
 from contextlib import suppress
 from pathlib import Path
 
-import torch
-
-from stores.files import sha256_of
+from stores.errors import VideoError, WeightsError
+from stores.fingerprints import content_hashes
 
 # What the folder of a model from the hub holds. Large models have several files of weights.
 CONFIG, WEIGHTS = "config.json", "model*.safetensors"
@@ -18,7 +18,11 @@ def is_model_folder(path: Path) -> bool:
 
 def hash_of_weights(path: Path) -> str:
     """The SHA-256 of the file of weights or, if a model's folder has several, of their hashes."""
-    hashes = [sha256_of(file) for file in (sorted(path.glob(WEIGHTS)) if path.is_dir() else [path])]
+    hashes = []
+    for file, found in content_hashes(sorted(path.glob(WEIGHTS)) or [path]).items():
+        if isinstance(found, VideoError):
+            raise WeightsError(f"{file}: {found}")
+        hashes.append(found)
     return hashes[0] if len(hashes) == 1 else hashlib.sha256("".join(hashes).encode()).hexdigest()
 
 
@@ -54,4 +58,6 @@ def _are_weights(path: Path, sha256: str) -> bool:
 
 
 def cache_folder() -> Path:
-    return Path(torch.hub.get_dir(), "checkpoints", "longact")
+    """It lies in torch's cache, which is found here without the seconds that torch takes to load."""
+    usual = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache"), "torch")
+    return Path(os.environ.get("TORCH_HOME", usual), "hub/checkpoints/longact").expanduser()

@@ -7,12 +7,8 @@ from http.client import HTTPException
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import torch
-
-from extract.weights.cache import cache_folder
-from extract.weights.checkpoints import read_weights
+from extract.weights.cache import cache_folder, hash_of_weights
 from stores.errors import WeightsError, first_line
-from stores.files import sha256_of
 
 log = logging.getLogger("longact")
 
@@ -35,13 +31,15 @@ class Download:
         cached = cache_folder() / name
         if cached.exists() and self._is_intact(cached):
             return cached
+        from torch.hub import download_url_to_file
+
         cached.parent.mkdir(parents=True, exist_ok=True)
         log.info("Downloading %s", self.url)
         # torch takes a closed connection for the end of the file, so check it before keeping it.
         with TemporaryDirectory(dir=cached.parent) as scratch:
             fetched = Path(scratch, name)
             try:
-                torch.hub.download_url_to_file(self.url, str(fetched))
+                download_url_to_file(self.url, str(fetched))
             except (OSError, HTTPException) as error:
                 raise _unavailable(self.url, error) from error
             if not self._is_intact(fetched):
@@ -53,7 +51,9 @@ class Download:
             content = path.read_bytes()
             return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest() == self.git_blob
         if self.sha256:
-            return sha256_of(path) == self.sha256
+            return hash_of_weights(path) == self.sha256
+        from extract.weights.checkpoints import read_weights
+
         try:
             read_weights(path)
         except WeightsError:

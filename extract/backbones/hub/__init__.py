@@ -1,18 +1,26 @@
-"""Video and image models from huggingface.co, run by transformers."""
+"""Video and image models from huggingface.co."""
 
 from dataclasses import replace
 from functools import partial
 
-from extract.backbones.base import Backbone, BackboneKind, BackboneRequest
+from extract.backbones.base import POOLED, Backbone, BackboneKind, BackboneRequest
+from extract.backbones.hub.published import find_published
+from extract.weights.hub_folders import locate_folder
 
 PREFIX = "hf/"
+GRID = "grid"
 
 
 def _load(request: BackboneRequest, repository: str | None = None) -> Backbone:
-    # Importing transformers takes seconds, which `longact list` need not wait for.
+    layer = request.choose_layer([POOLED, GRID] if (request.grid or 1) > 1 else [GRID, POOLED])
+    repository = repository or request.name.removeprefix(PREFIX)
+    folder = locate_folder(repository, request.weights, request.revision)
+    if published := find_published(folder, layer, request):
+        return published
+    # Importing transformers takes seconds.
     from extract.backbones.hub.loading import load_model
 
-    return load_model(repository or request.name.removeprefix(PREFIX), request)
+    return load_model(folder, layer, request)
 
 
 def _named(repository: str, shape: str, licence: str) -> BackboneKind:

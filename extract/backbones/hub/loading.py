@@ -9,23 +9,18 @@ import torch
 from transformers import AutoConfig, AutoModel
 from transformers.utils import logging as transformers_logging
 
-from extract.backbones.base import POOLED, Backbone, BackboneRequest
+from extract.backbones.base import Backbone, BackboneRequest
+from extract.backbones.hub.description import describe
 from extract.backbones.hub.encoders import Encoder, frames_of
 from extract.backbones.hub.preprocessing import read_preprocessing
-from extract.kernels.linear import pack_linear_layers
+from extract.kernels.linear import tune_linear_layers
+from extract.threads import one_torch_thread
 from extract.weights.checkpoints import UNREADABLE
-from extract.weights.hub_folders import locate_folder, revision_of
 from stores.errors import LongactError, SettingsError, WeightsError, first_line
 
-GRID = "grid"
-SEGMENTS = 16
-# V-JEPA 2 takes any number of frames, and its authors classify clips from this many.
-VJEPA2_SHORT_FRAMES = 16
 
-
-def load_model(repository: str, request: BackboneRequest) -> Backbone:
-    layer = request.choose_layer([POOLED, GRID] if (request.grid or 1) > 1 else [GRID, POOLED])
-    folder = locate_folder(repository, request.weights, request.revision)
+@one_torch_thread()
+def load_model(folder: Path, layer: str, request: BackboneRequest) -> Backbone:
     try:
         with _quietly():
             model = _vision_model(folder, request.name)
@@ -37,20 +32,14 @@ def load_model(repository: str, request: BackboneRequest) -> Backbone:
             f"{folder}: not a model that transformers can load without running its code, "
             f"or a damaged one ({first_line(error)})"
         ) from error
-    size, frames = preprocessing.pop("size"), frames_of(model.config)
-    takes_any_burst = model.config.model_type == "vjepa2"
-    return Backbone(
-        network=Encoder(model, layer, request.size not in (None, size)),
-        tune=pack_linear_layers,
+    size, config = preprocessing.pop("size"), model.config
+    return describe(
+        Encoder(model, layer, request.size not in (None, size)),
+        tune_linear_layers,
+        folder,
+        config.model_type,
+        frames_of(config),
         layer=layer,
-        weights=folder,
-        revision=revision_of(folder),
-        segments=SEGMENTS,
-        burst_frames=frames,
-        has_fixed_burst=not takes_any_burst,
-        spreads_frames=frames > 1,
-        short_burst_frames=min(frames, VJEPA2_SHORT_FRAMES) if takes_any_burst else frames,
-        may_need_float32=True,
         size=request.size or size,
         **preprocessing,
     )
