@@ -128,7 +128,7 @@ def extract(
     )
     trial = partial(require_a_row, work, clips, embedder, cluster)
     try:
-        with open_writer(store, spec, embedder.map_shape, replace, trial) as writer:
+        with open_writer(work.store, spec, embedder.map_shape, replace, trial) as writer:
             failed_before = writer.store.ledger.failures
             counting = partial(count_rows, spec, failed_before=failed_before)
             plan = writer.plan(clips, counting, redo=to_redo)
@@ -138,10 +138,10 @@ def extract(
                 waiting = [slot.clip for slot in plan.todo]
                 if stored and not replace and not given.says_how_to_sample:
                     warn_if_longer(spec, backbone, waiting)
-                for made_with in (
-                    cluster.check_workers(work, waiting) if cluster else [provenance(embedder)]
-                ):
-                    writer.record_versions(made_with)
+                if cluster:
+                    cluster.check_workers(work, waiting, writer.record_versions)
+                else:
+                    writer.record_versions(provenance(embedder))
                 writer.record_blank(embedder.blank_map)
                 unit = "row" if spec.varies_in_length else "clip"
                 with progress_bar(len(plan.todo), unit, progress, smoothing=0) as bar:

@@ -49,7 +49,7 @@ def require_a_row(
         attempt(reachable[:-1])
     except _Worked:
         if cluster:
-            cluster.check_workers(work, reachable)
+            cluster.check_workers(work, reachable, lambda made_with: None)
         return
     heading = f"{work.store} is left as it was, because no clip can be extracted:"
     raise StoreError(listing(heading, sorted(failures.values())))

@@ -60,8 +60,10 @@ class Work:
 class Dispatcher(Protocol):
     """Runs the work in other processes."""
 
-    def check_workers(self, work: Work, clips: Iterable[Clip]) -> list[dict[str, str]]:
-        """Check that the workers can do the work, and return each one's `provenance`."""
+    def check_workers(
+        self, work: Work, clips: Iterable[Clip], record: Callable[[dict[str, str]], None]
+    ) -> None:
+        """Check each worker, now or when it joins, and `record` its `provenance`."""
 
     def dispatch(self, work: Work, slots: Sequence[Slot], report: Report) -> None: ...
 

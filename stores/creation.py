@@ -41,7 +41,8 @@ def open_writer(
         raise SettingsError(
             f"a row of {shape} is past the limit of 1 GiB; lower --segments or --grid"
         )
-    location = Location(where)
+    # The caller's own Location is the one locked, so that its copies on workers carry the lease.
+    location = where if isinstance(where, Location) else Location(where)
     with location.sole_writer():
         found = stored_spec(location)
         if found is None:

@@ -1,49 +1,66 @@
 """Where a store lives: a folder, or an fsspec URL such as s3://bucket/features.zarr."""
 
-import threading
-import time
-import uuid
+import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from os import fspath
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import fsspec
+from zarr.storage import FsspecStore
 
-from stores.errors import LongactError, StoreError
+from stores.errors import StoreError
 from stores.files import PathName, is_vacant, sole_writer
+from stores.lease import Lease, LeasedStore
 
 LEASE_BEAT_SECONDS = 2.0
-LEASE_BEATS_MISSED = 5
+# Nothing lies beside a bucket, so a store at its root has the lock inside.
+INNER_LOCK = ".longact.lock"
+FOLDER_URL = re.compile(r"(?:file|local)://(?:localhost(?=/))?(.*)", re.IGNORECASE | re.DOTALL)
 
 
 class Location:
+    """Once it is locked, it and its later copies write only while that lease lasts."""
+
+    _text: str
+    _lease: Lease | None = None
+    folder: Path | None
+
     def __init__(self, where: "Where") -> None:
-        self._text: str = where._text if isinstance(where, Location) else fspath(where).rstrip("/")
-        self.folder = None if "://" in self._text else Path(self._text or "/").absolute()
+        if isinstance(where, Location):
+            # A worker has another working folder, so the path must not be worked out again.
+            vars(self).update(vars(where))
+        else:
+            self._text, self.folder = fspath(where).rstrip("/"), _folder(fspath(where))
 
     def __str__(self) -> str:
         return self._text
 
     def __getstate__(self) -> dict[str, object]:
         """The connection is not pickled: each worker makes its own."""
-        return {"_text": self._text, "folder": self.folder}
+        return {"_text": self._text, "folder": self.folder, "_lease": self._lease}
 
-    def for_zarr(self, name: str = "") -> Path | str:
-        return f"{self._text}/{name}".rstrip("/") if self.folder is None else self.folder / name
+    def for_zarr(self, name: str = "") -> Path | str | LeasedStore:
+        if self.folder:
+            return self.folder / name
+        url = f"{self._text}/{name}".rstrip("/")
+        return LeasedStore(FsspecStore.from_url(url), self._lease) if self._lease else url
 
     def files(self, below: str = "") -> dict[str, int]:
         """The size of each file, by its full path."""
         filesystem, root = self._filesystem
         found = filesystem.find(f"{root}/{below}".rstrip("/"), detail=True)
-        return {name: details["size"] for name, details in found.items()}
+        return {name: about["size"] for name, about in found.items() if INNER_LOCK not in name}
 
     def delete(self, below: str, suffix: str = "") -> None:
         filesystem, _ = self._filesystem
         for name in self.files(below):
             if name.endswith(suffix):
+                if self._lease:
+                    self._lease.require()
                 filesystem.rm_file(name)
 
     def read(self, name: str) -> bytes:
@@ -61,12 +78,13 @@ class Location:
         return is_vacant(self.folder) if self.folder else not self.files()
 
     def sole_writer(self) -> AbstractContextManager[None]:
-        return sole_writer(self.folder) if self.folder else self._lease()
+        return sole_writer(self.folder) if self.folder else self._leased()
 
     @cached_property
     def _filesystem(self) -> tuple[Any, str]:
         try:
-            filesystem, root = fsspec.url_to_fs(str(self.for_zarr()), use_listings_cache=False)
+            url = str(self.folder or self._text)
+            filesystem, root = fsspec.url_to_fs(url, use_listings_cache=False)
             filesystem.exists(root)
         # Each service's library has errors of its own for missing credentials or a silent host.
         except Exception as error:
@@ -74,40 +92,23 @@ class Location:
         return filesystem, root
 
     @contextmanager
-    def _lease(self) -> Iterator[None]:
-        """Lock an object store by a heartbeat: a lock object that stops changing is abandoned."""
+    def _leased(self) -> Iterator[None]:
         filesystem, root = self._filesystem
-        path, token, stop = f"{root}.lock", uuid.uuid4().hex, threading.Event()
-        busy = LongactError(f"{self}: another longact process is writing here")
-
-        def holder() -> bytes:
-            with suppress(FileNotFoundError):
-                return filesystem.cat_file(path)
-            return b""
-
-        def beat() -> None:
-            while not stop.wait(LEASE_BEAT_SECONDS):
-                with suppress(OSError):
-                    filesystem.pipe_file(path, f"{token} {time.time()}".encode())
-
-        if first_seen := holder():
-            for _ in range(LEASE_BEATS_MISSED):
-                time.sleep(LEASE_BEAT_SECONDS)
-                if holder() not in (first_seen, b""):
-                    raise busy
-        filesystem.pipe_file(path, token.encode())
-        # If two processes found the lock free at once, the later write wins.
-        time.sleep(LEASE_BEAT_SECONDS / 4)
-        if holder() != token.encode():
-            raise busy
-        heartbeat = threading.Thread(target=beat, daemon=True)
-        heartbeat.start()
-        try:
+        is_root = "/" not in root.rstrip("/")
+        lock = f"{root.rstrip('/')}/{INNER_LOCK}" if is_root else f"{root}.lock"
+        lease = Lease(self._text, filesystem, lock, LEASE_BEAT_SECONDS)
+        with lease.held():
+            self._lease = lease
             yield
-        finally:
-            stop.set()
-            heartbeat.join()
-            filesystem.rm_file(path)
+
+
+def _folder(text: str) -> Path | None:
+    """The folder that a path or a file:// URL names. Any other URL gives None."""
+    if url := FOLDER_URL.fullmatch(text):
+        # fsspec takes such a URL literally, whereas most programs write a space as %20.
+        literal = Path(url[1]).expanduser()
+        return (literal if literal.exists() else Path(unquote(str(literal)))).absolute()
+    return None if "://" in text else Path(text or "/").absolute()
 
 
 Where = PathName | Location

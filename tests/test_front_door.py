@@ -106,29 +106,13 @@ def test_a_script_is_told_which_file_is_in_the_way(shadowing):
     assert f"{shadowing}/extract.py is imported instead of longact's own package" in errors
 
 
-@pytest.mark.parametrize(
-    ("start", "option"),
-    [
-        (("-m", "longact"), "--queue=slurm"),
-        ((Path(sys.executable).with_name("longact"),), "--device=cpu"),
-    ],
-    ids=["batch job", "local worker"],
-)
-def test_the_command_and_its_workers_are_not_shadowed(shadowing, start, option):
-    """The stand-ins for Slurm's commands start a real worker in the working folder."""
-    for name, script in {
-        "sbatch": 'setsid bash -c "$(cat "$1")" >job.log 2>&1 & echo "Submitted batch job $!"',
-        "scancel": 'kill -- "-$1" 2>/dev/null; true',
-    }.items():
-        (shadowing / name).write_text(f"#!/bin/bash\n{script}\n")
-        (shadowing / name).chmod(0o755)
-    job = {"CORES": "1", "MEMORY": "8GB", "INTERFACE": "lo"}
+def test_the_command_and_its_workers_are_not_shadowed(shadowing):
+    """test_queues.py does the same for `python -m longact` and batch jobs."""
     output = python(
-        *(*start, "extract", "videos", "s.zarr", "--backbone=tiny", "--workers=1", option),
+        Path(sys.executable).with_name("longact"),
+        *("extract", "videos", "s.zarr", "--backbone=tiny", "--workers=1", "--device=cpu"),
         cwd=shadowing,
-        PATH=f"{shadowing}:{os.environ['PATH']}",
         PYTHONPATH=f"{shadowing}:{install(shadowing / 'site')}",
-        **{f"DASK_JOBQUEUE__SLURM__{name}": value for name, value in job.items()},
     )
     assert "1 extracted" in output
 

@@ -64,6 +64,14 @@ class ComputeOptions:
         return cls(**{name: value for name, value in given if value is not None})
 
 
+@dataclass(frozen=True)
+class Share:
+    """What one task may use of its machine."""
+
+    device: str
+    cores: int
+
+
 def _read_section(params: Path) -> dict[str, Any]:
     import yaml
 

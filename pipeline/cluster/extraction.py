@@ -1,21 +1,20 @@
 """Feature extraction on a cluster. Workers write their rows; only the outcomes come back."""
 
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 
 import torch
-from distributed import KilledWorker
 
 from extract.embedding import Embedder
 from extract.settings import FeatureSettings
 from extract.work import Dispatcher, Outcome, Report, Work, provenance
-from pipeline.cluster.compute import ComputeOptions
-from pipeline.cluster.pool import Pool, task_share
+from pipeline.cluster.compute import ComputeOptions, Share
+from pipeline.cluster.pool import Pool
 from stores.clips import Clip, by_video
-from stores.errors import LongactError, SettingsError, VideoError, listing
+from stores.errors import LongactError, SettingsError, VideoError
 from stores.planning import Slot
 from stores.records import require_same
 from stores.spec import FeatureSpec
@@ -48,22 +47,22 @@ class ClusterExtraction:
         self._pool = pool
         self._cores = 1
 
-    def check_workers(self, work: Work, clips: Iterable[Clip]) -> list[dict[str, str]]:
+    def check_workers(
+        self, work: Work, clips: Iterable[Clip], record: Callable[[dict[str, str]], None]
+    ) -> None:
+        def accept(answer: tuple[int, dict[str, str]]) -> None:
+            cores, made_with = answer
+            self._cores = max(self._cores, cores)
+            record(made_with)
+
         videos = list(dict.fromkeys(clip.video for clip in clips))
         sample = videos[:: -(-len(videos) // VIDEOS_CHECKED)]
-        answers = self._pool.on_each_worker(
-            partial(_check_worker, self._pool.compute, work, sample)
-        )
-        if problems := [f"{worker}: {a}" for worker, a in answers.items() if isinstance(a, str)]:
-            raise LongactError(listing("some workers cannot do this extraction:", problems))
-        ready = [answer for answer in answers.values() if not isinstance(answer, str)]
-        self._cores = max(cores for cores, _ in ready)
-        return [made_with for _, made_with in ready]
+        self._pool.admit(partial(_check_worker, work, sample), accept, "this extraction")
 
     def dispatch(self, work: Work, slots: Sequence[Slot], report: Report) -> None:
         tasks = _tasks(work, slots, self._cores, self._pool.threads())
-        for task, outcomes in self._pool.map(partial(_extract, self._pool.compute, work), tasks):
-            if isinstance(outcomes, KilledWorker):
+        for task, outcomes in self._pool.map(partial(_extract, work), tasks):
+            if outcomes is None:
                 report(dict.fromkeys(task, VideoError("every worker that tried its task died")))
             else:
                 report(outcomes)
@@ -84,24 +83,17 @@ def _tasks(work: Work, slots: Sequence[Slot], cores: int, threads: int) -> Itera
             task, left = [], left - len(task)
 
 
-def _check_worker(
-    compute: ComputeOptions, work: Work, videos: Sequence[Path]
-) -> tuple[int, dict[str, str]] | str:
-    """On a worker: its cores per task and its provenance, or why it cannot do the work."""
+def _check_worker(work: Work, videos: Sequence[Path], share: Share) -> tuple[int, dict[str, str]]:
+    """On a worker: its cores per task and its provenance. Raises if it cannot do the work."""
     if unseen := [video for video in videos if not video.exists()]:
-        return f"cannot see {unseen[0]}"
-    try:
-        FeatureStore(work.store, "r+")
-        device, cores = task_share(compute)
-        return cores, provenance(_embedder(work, device))
-    except (LongactError, OSError) as error:
-        return str(error)
+        raise LongactError(f"cannot see {unseen[0]}")
+    FeatureStore(work.store, "r+")
+    return share.cores, provenance(_embedder(work, share.device))
 
 
-def _extract(compute: ComputeOptions, work: Work, slots: list[Slot]) -> dict[Slot, Outcome]:
-    device, cores = task_share(compute)
+def _extract(work: Work, slots: list[Slot], share: Share) -> dict[Slot, Outcome]:
     outcomes: dict[Slot, Outcome] = {}
-    work.do(slots, _embedder(work, device), cores, outcomes.update)
+    work.do(slots, _embedder(work, share.device), share.cores, outcomes.update)
     return outcomes
 
 
@@ -109,14 +101,20 @@ def _embedder(work: Work, device: str) -> Embedder:
     with _loading:
         # Tasks overlap, so the thread count that each restores when it ends must also be one.
         torch.set_num_threads(1)
-        return _load(work.settings, work.spec, device, work.batch_size)
+        return _loader(work.settings, work.spec, work.batch_size)(device)
 
 
 @lru_cache(maxsize=1)
-def _load(
-    settings: FeatureSettings, spec: FeatureSpec, device: str, batch_size: int | None
-) -> Embedder:
-    backbone, found = settings.load()
-    heading = "would make other features:"
-    require_same(spec.value_fields(), found.value_fields(), heading, LongactError)
-    return Embedder(backbone, spec, device, batch_size)
+def _loader(
+    settings: FeatureSettings, spec: FeatureSpec, batch_size: int | None
+) -> Callable[[str], Embedder]:
+    """A worker keeps the model of its latest job, with a copy on each of its GPUs."""
+
+    @cache
+    def load(device: str) -> Embedder:
+        backbone, found = settings.load()
+        heading = "would make other features:"
+        require_same(spec.value_fields(), found.value_fields(), heading, LongactError)
+        return Embedder(backbone, spec, device, batch_size)
+
+    return load

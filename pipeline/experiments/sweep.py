@@ -2,7 +2,6 @@
 
 import itertools
 import logging
-import threading
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -19,7 +18,7 @@ from heads.model import LINEAR_ALONE
 from heads.recipe import Order
 from heads.registry import HEADS
 from heads.training import choose_recipe, train
-from pipeline.cluster.compute import ComputeOptions
+from pipeline.cluster.compute import ComputeOptions, Share
 from pipeline.experiments.folds import fold_manifests
 from pipeline.experiments.results import Outcome, Result, require_free, save_results, summarise
 from stores.errors import LongactError, SettingsError, listing, require_within
@@ -27,10 +26,9 @@ from stores.files import PathName
 from stores.location import Location, Where
 from stores.manifest import Manifest
 from stores.progress import progress_bar
+from stores.store import FeatureStore
 
 MAX_SEEDS = 1000
-# torch has one random generator for a process, which a worker's threads must not share.
-_RNG_LOCK = threading.Lock()
 
 log = logging.getLogger("longact")
 
@@ -119,17 +117,23 @@ def sweep(
         _Trial(variant, seed, *fold)
         for variant, seed, fold in itertools.product(variants, range(seeds), manifests.items())
     ]
-    run_trial = partial(_run_trial, stores, folder, split, orders, compute, skip_missing, replace)
+    run_trial = partial(_run_trial, stores, folder, split, orders, skip_missing, replace)
     outcomes, idle = [], set()
     waiting: dict[tuple[str, int, Order], dict[int | None, Evaluation]] = defaultdict(dict)
     with ExitStack() as stack:
-        finished: Iterator[tuple[_Trial, object]] = ((trial, run_trial(trial)) for trial in trials)
+        finished: Iterator[tuple[_Trial, dict[Order, Evaluation] | None]]
         if compute.is_cluster:
             from pipeline.cluster.pool import Pool
 
-            finished = stack.enter_context(Pool(compute)).map(run_trial, trials)
+            # torch has one random generator for a process, which two runs must not share.
+            pool = stack.enter_context(Pool(compute, exclusive=True))
+            pool.admit(partial(_check_worker, stores), lambda _: None, "this sweep")
+            finished = pool.map(run_trial, trials)
+        else:
+            share = Share(compute.device, torch.get_num_threads())
+            finished = ((trial, run_trial(trial, share)) for trial in trials)
         for trial, by_order in progress_bar(len(trials), "run", progress, iterable=finished):
-            if not isinstance(by_order, dict):
+            if by_order is None:
                 raise LongactError(f"{folder / trial.folder}: every worker that tried it died")
             for order, evaluation in by_order.items():
                 if (
@@ -183,40 +187,38 @@ def _variants(
         raise SettingsError(f"none of these heads has a setting named '{min(unused)}'")
 
 
+def _check_worker(stores: Sequence[Location], share: Share) -> None:
+    for store in stores:
+        FeatureStore(store)
+
+
 def _run_trial(
     stores: Sequence[Location],
     out: Path,
     split: str,
     orders: Sequence[Order],
-    compute: ComputeOptions,
     skip_missing: bool,
     replace: bool,
     trial: _Trial,
+    share: Share,
 ) -> dict[Order, Evaluation]:
-    device = compute.device
-    if compute.is_cluster:
-        from pipeline.cluster.pool import task_share
-
-        device, cores = task_share(compute, alone=True)
-        torch.set_num_threads(cores)
-    variant, folder = trial.variant, out / trial.folder
-    with _RNG_LOCK:
-        train(
-            trial.manifest,
-            stores[0],
-            folder,
-            with_stores=stores[1:],
-            head=variant.head,
-            preset=variant.preset,
-            settings=variant.settings,
-            seed=trial.seed,
-            device=device,
-            skip_missing=skip_missing,
-            replace=replace,
-            reuse=True,
-            progress=False,
-        )
-        found = {o: evaluate(folder, split=split, order=o, device=device) for o in orders}
+    variant, folder, device = trial.variant, out / trial.folder, share.device
+    train(
+        trial.manifest,
+        stores[0],
+        folder,
+        with_stores=stores[1:],
+        head=variant.head,
+        preset=variant.preset,
+        settings=variant.settings,
+        seed=trial.seed,
+        device=device,
+        skip_missing=skip_missing,
+        replace=replace,
+        reuse=True,
+        progress=False,
+    )
+    found = {o: evaluate(folder, split=split, order=o, device=device) for o in orders}
     if not found[orders[0]].metrics["clips"]:
         raise SettingsError(f"the {split} split has no labels to score; pass --split val")
     return found

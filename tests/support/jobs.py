@@ -1,6 +1,8 @@
 """Real extraction processes, and ways to harm them."""
 
 import json
+import logging
+import os
 import signal
 import subprocess
 import sys
@@ -74,6 +76,14 @@ def wait_until(condition, seconds=60):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.02)
     return found
+
+
+def meet_another_process(folder, share):
+    """A pool's task that ends only once a second process runs it too."""
+    (folder / str(os.getpid())).touch()
+    wait_until(lambda: len(list(folder.iterdir())) == 2)
+    logging.getLogger("longact").warning("said in a child")
+    return os.getpid(), share.cores
 
 
 def descendants(process, marker):

@@ -1,0 +1,142 @@
+"""Keeping a number of batch jobs in a queue, and finding out why one gave no worker."""
+
+import asyncio
+import itertools
+import logging
+import time
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+import dask
+from dask.utils import parse_timedelta
+
+from pipeline.cluster.job_scripts import JobScripts
+from pipeline.cluster.queue_listing import Listed, list_jobs
+from stores.errors import LongactError, first_line, listing
+
+CANCELLED_AT_ONCE = 32
+RETRY_SECONDS = 60
+SUBMIT_TIMEOUT_SECONDS = 300
+SUBMITTING_SECONDS = 2
+MAX_LISTING_INTERVAL_SECONDS = 30
+
+log = logging.getLogger("longact")
+
+
+@dataclass
+class _Job:
+    handle: Any
+    listed: Listed | None = None
+    worker_seen_at: float | None = None
+
+
+class BatchJobs:
+    """A job that had a worker is replaced at once. One that never had any has failed.
+
+    A failed job is tried again only while others work, and the last one to fail ends the command.
+    dask's own `adapt` notices no failure, and loses track of jobs with several processes.
+    """
+
+    def __init__(self, queue: str, count: int, stack: ExitStack) -> None:
+        self._queue, self._count = queue, count
+        self._scripts = JobScripts(queue, stack)
+        self.cluster = self._scripts.cluster
+        self._jobs: dict[str, _Job] = {}
+        self._names = (f"job{number}" for number in itertools.count())
+        self._failure = ""
+        self._next_submission = self._next_listing = self._last_submission = 0.0
+        # A worker that has died is restarted within its job, which takes a moment.
+        self._grace = parse_timedelta(dask.config.get("distributed.deploy.lost-worker-timeout"))
+        stack.callback(lambda: self._cancel(list(self._jobs)))
+
+    def tend(self, workers: Iterable[str]) -> None:
+        """Call this often, with the names of the scheduler's workers."""
+        now, warned = time.monotonic(), bool(self._failure)
+        working = {name.partition("-")[0] for name in workers} & self._jobs.keys()
+        for name in working:
+            if self._jobs[name].worker_seen_at is None:
+                self._failure, warned = "", False
+            self._jobs[name].worker_seen_at = now
+        self._drop_ended({n: job for n, job in self._jobs.items() if n not in working}, now)
+        if not self._failure or (working and now >= self._next_submission):
+            self._submit_missing(now + SUBMITTING_SECONDS)
+        if not self._jobs:
+            raise LongactError(self._failure)
+        if self._failure and not warned:
+            log.warning("Going on with the other jobs, but %s", self._failure)
+
+    def waiting_for(self) -> str:
+        """What to tell the user while there is no worker."""
+        lines = [job.listed.line for job in self._jobs.values() if job.listed]
+        says = f" ({self._queue} lists {lines[0]})" if lines else ""
+        return f"Waiting for the queue to start a worker: its jobs are pending or starting{says}"
+
+    def _drop_ended(self, idle: dict[str, _Job], now: float) -> None:
+        if not idle:
+            return
+        ended = self._scripts.ended() & idle.keys() | self._ended_by_the_queue(idle, now)
+        for name, job in idle.items():
+            if job.worker_seen_at is None and name in ended:
+                self._fail(self._last_words(name, job))
+            elif job.worker_seen_at is not None and (
+                name in ended or now - job.worker_seen_at > self._grace
+            ):
+                ended.add(name)
+                self._failure = ""  # jobs can work, so this one is replaced whatever else failed
+        self._cancel(ended)
+
+    def _ended_by_the_queue(self, idle: dict[str, _Job], now: float) -> set[str]:
+        """A job that is cancelled, or cannot start its script, leaves no other sign."""
+        if now < self._next_listing:
+            return set()
+        # The longer jobs have waited, the less often the queue is asked.
+        self._next_listing = now + min(now - self._last_submission, MAX_LISTING_INTERVAL_SECONDS)
+        if (jobs := list_jobs(self._queue)) is None:
+            return set()
+        for job in idle.values():
+            if found := jobs.get(job.handle.job_id.partition(".")[0]):
+                job.listed = found
+            elif job.listed:  # one that was never listed may have gone to another cluster
+                job.listed = Listed("it is no longer listed", has_ended=True)
+        return {name for name, job in idle.items() if job.listed and job.listed.has_ended}
+
+    def _last_words(self, name: str, job: _Job) -> str:
+        heading = f"{self._queue} job {job.handle.job_id} ended before its worker joined:"
+        lines = self._scripts.log_tail(name) or [
+            f"it wrote nothing to {self._scripts.folder.parent}, which every node must reach"
+        ]
+        if job.listed and job.listed.has_ended:
+            lines.append(f"{self._queue} says: {job.listed.line}")
+        return listing(heading, lines)
+
+    def _submit_missing(self, deadline: float) -> None:
+        """Stops at the deadline, so that workers get tasks while a long list is submitted."""
+        while len(self._jobs) < self._count:
+            name = next(self._names)
+            self._jobs[name] = job = _Job(self._scripts.job(name))
+            try:
+                self.cluster.sync(job.handle.start, callback_timeout=SUBMIT_TIMEOUT_SECONDS)
+            except (OSError, RuntimeError, ValueError) as error:
+                del self._jobs[name]
+                said = [line for line in str(error).splitlines() if line] or [first_line(error)]
+                self._fail(listing(f"{self._queue} did not take a job:", said))
+                return
+            self._last_submission = self._next_listing = time.monotonic()
+            if self._last_submission > deadline:
+                return
+
+    def _fail(self, message: str) -> None:
+        self._failure, self._next_submission = message, time.monotonic() + RETRY_SECONDS
+
+    def _cancel(self, names: Iterable[str]) -> None:
+        handles = [self._jobs.pop(name).handle for name in names]
+
+        async def close_all() -> None:
+            for first in range(0, len(handles), CANCELLED_AT_ONCE):
+                closing = (handle.close() for handle in handles[first:][:CANCELLED_AT_ONCE])
+                await asyncio.gather(*closing, return_exceptions=True)
+
+        if handles:
+            self.cluster.sync(close_all)
