@@ -93,6 +93,23 @@ def slurm(stack, folder):
     assert len(logs) >= 2 and all("tls://127.0.0.1" in log for log in logs)
     print(f"slurm: {len(logs)} jobs over TLS, the first cancelled; the store equals the serial one")
     print(longact("sweep", folder / "videos", store, folder / "sweep", "--head=pooling", *place))
+    failing_jobs([*extraction(folder, folder / "never.zarr"), *place])
+
+
+def failing_jobs(command):
+    for title, directive, said in [
+        ("a rejected job", "--partition=none", "invalid partition"),
+        ("a job that cannot open its log", "--output=/no/folder/log", "FAILED"),
+        ("a job cancelled while pending", "--begin=now+1hour", "CANCELLED"),
+    ]:
+        settings = {"DASK_JOBQUEUE__SLURM__JOB_EXTRA_DIRECTIVES": repr([directive])}
+        with running("-m", "longact", *command, env=os.environ | settings) as job:
+            if "pending" in title:
+                next(line for line in job.stderr if "PENDING" in line)
+                subprocess.run(["scancel", "--user=root"], check=True)
+            errors = job.communicate(timeout=200)[1]
+        assert job.returncode == 1 and said in errors and "Traceback" not in errors, errors
+        print(f"slurm: {title} ends with\n{errors[errors.index('Error: ') :]}")
 
 
 def s3(stack, folder):
@@ -121,7 +138,8 @@ def s3(stack, folder):
 
     def bucket_made():
         with suppress(Exception):
-            fsspec.filesystem("s3").mkdir("bench")
+            for bucket in ("bench", "root"):
+                fsspec.filesystem("s3").makedirs(bucket, exist_ok=True)
             return True
 
     wait_until(bucket_made)
@@ -134,6 +152,27 @@ def s3(stack, folder):
     print(longact("verify", store))
     longact("train", folder / "videos", store, folder / "run", "--head=pooling")
     print(longact("evaluate", folder / "run"))
+    paused_writer(folder, "s3://root")
+
+
+def paused_writer(folder, store):
+    """A request that was under way when the process stopped may still land."""
+
+    def objects():
+        return fsspec.filesystem("s3", use_listings_cache=False).find(store, detail=True)
+
+    with running("-m", "longact", *extraction(folder, store)) as job:
+        wait_until(lambda: finished(store))
+        job.suspend()
+        longact(*extraction(folder, store))
+        before = objects()
+        job.resume()
+        errors = job.communicate(timeout=200)[1]
+    assert job.returncode == 1 and "has lost its lock" in errors, errors
+    assert_same_store(store, folder / "serial.zarr")
+    changed = [name for name, details in objects().items() if details != before.get(name)]
+    assert len(changed) <= 1, changed
+    print(f"s3: a paused writer at a bucket's root lost its lock; {len(changed)} late writes")
 
 
 @click.command(help=__doc__)

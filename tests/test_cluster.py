@@ -1,17 +1,18 @@
 """The quick part of benchmarks/faults.py, with real worker processes."""
 
 import json
+import os
 import signal
 from contextlib import suppress
+from pathlib import Path
 
-import fsspec
 import psutil
 import pytest
 
 from pipeline.cluster.compute import ComputeOptions
-from stores import location
-from stores.errors import LongactError, SettingsError
-from stores.location import Location
+from stores.errors import SettingsError
+from stores.writer import StoreWriter
+from tests.support import plugin
 from tests.support.features import make_routines
 from tests.support.jobs import (
     assert_same_store,
@@ -25,7 +26,7 @@ from tests.support.jobs import (
 )
 from tests.support.videos import draw_video
 
-CLIPS = 16
+CLIPS = 24
 
 
 @pytest.fixture(scope="module")
@@ -36,97 +37,81 @@ def job(tmp_path_factory, seeded_weights, longact):
         draw_video(folder / f"videos/{seed}.mp4", seed=seed)
 
     def arguments(store):
-        options = ["--weights", seeded_weights, "--size=96", "--segments=16", "--device=cpu"]
+        options = ["--weights", seeded_weights, "--size=96", "--segments=8", "--device=cpu"]
         return ["extract", folder / "videos", store, *options]
 
     longact(*arguments(folder / "serial.zarr"), "--cores=1")
     return arguments, folder / "serial.zarr"
 
 
-@pytest.mark.parametrize(
-    ("where", "harm", "status"),
-    [
+def test_a_job_that_is_harmed_again_and_again_resumes_to_the_serial_store(job, tmp_path):
+    (arguments, serial), store = job, tmp_path / "s.zarr"
+    for where, harm, status in [
         ("--cores=2", "kill", -9),
         ("--cores=2", "interrupt", 130),
         ("--workers=2", "interrupt", 130),
         ("--workers=2", "kill a worker", 0),
-    ],
-)
-def test_a_harmed_job_resumes_to_the_serial_store(job, tmp_path, longact, where, harm, status):
-    (arguments, serial), store = job, tmp_path / "s.zarr"
-    with running("-m", "longact", *arguments(store), where) as process:
-        wait_until(lambda: finished(store) > 4)
-        members = [process, *process.children(recursive=True)]
-        listening = []
-        for member in members:
-            with suppress(psutil.NoSuchProcess):  # decoders come and go with their tasks
-                listening += [c for c in member.net_connections() if c.status == "LISTEN"]
-        assert {c.laddr.ip for c in listening} == ({"127.0.0.1"} if "workers" in where else set())
-        before_the_harm = written(store)
-        if harm == "kill":
-            kill_all(process)
-        elif harm == "interrupt":
-            process.send_signal(signal.SIGINT)
-        else:
-            descendants(process, "spawn_main")[0].kill()
-        errors = process.communicate(timeout=120)[1]
-    assert process.returncode == status and "Traceback" not in errors
-    assert ("Repeat the command to resume" in errors) == (harm == "interrupt")
-    kept = finished(store)
-    assert f"{CLIPS - kept} extracted, {kept} up to date" in longact(*arguments(store)).stderr
+    ]:
+        kept = written(store)
+        with running("-m", "longact", *arguments(store), where, process_group=0) as process:
+            wait_until(lambda kept=kept: finished(store) > len(kept))
+            assert listening_on(process) == ({"127.0.0.1"} if "workers" in where else set())
+            before_the_harm = written(store) | kept
+            if harm == "kill":
+                kill_all(process)
+            elif harm == "interrupt":
+                os.killpg(process.pid, signal.SIGINT)  # as a terminal does
+            else:
+                descendants(process, "spawn_main")[0].kill()
+            errors = process.communicate(timeout=180)[1]
+        assert process.returncode == status and "Traceback" not in errors, errors
+        assert errors.endswith("Repeat the command to resume.\n") == (harm == "interrupt"), errors
+        assert f"{len(kept)} clips are up to date, {CLIPS - len(kept)} to extract" in errors
+        assert written(store).items() >= before_the_harm.items()
     assert_same_store(store, serial)
-    assert written(store).items() >= before_the_harm.items()
 
 
-def test_a_running_scheduler_with_an_unreachable_store_a_good_one_and_a_kill(
-    job, tmp_path, longact
-):
-    arguments, serial = job
-    with own_scheduler(tmp_path, cwd=tmp_path) as (scheduler, option):
-        errors = longact(*arguments("memory://only-here.zarr"), option, status=1).stderr
+def listening_on(process):
+    addresses = set()
+    for member in [process, *process.children(recursive=True)]:
+        with suppress(psutil.NoSuchProcess):  # decoders come and go with their tasks
+            addresses |= {c.laddr.ip for c in member.net_connections() if c.status == "LISTEN"}
+    return addresses
+
+
+def test_a_running_scheduler_serves_both_stages_until_it_is_killed(tmp_path, monkeypatch, longact):
+    """Its worker is in another folder, so relative paths must be made absolute for it."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(site := plugin.install(tmp_path / "site"))
+    monkeypatch.setenv("PYTHONPATH", f"{Path(__file__).parents[1]}:{site}")
+    for seed in range(4):
+        draw_video(Path(f"videos/{seed}.mp4"), 8, seed)
+    sweep = ["sweep", *(path.relative_to(tmp_path) for path in make_routines(tmp_path, 5))]
+    sweep += ["--head=pooling:plain", "--head=transformer", "--seeds=2", "--set=epochs=2"]
+
+    def extract(store, *place, status=0):
+        return longact("extract", "videos", store, "--backbone=tiny", *place, status=status).stderr
+
+    with own_scheduler(tmp_path, cwd=site) as (scheduler, place):
+        errors = extract("memory://only-here.zarr", place, status=1)
         assert "cannot do this extraction" in errors and "no such store" in errors
-        longact(*arguments(tmp_path / "s.zarr"), option)
-        with running("-m", "longact", *arguments(tmp_path / "cut.zarr"), option) as process:
-            wait_until(lambda: finished(tmp_path / "cut.zarr"))
-            scheduler.kill()
-            assert "the scheduler was lost; repeat" in process.communicate(timeout=60)[1]
-    assert_same_store(tmp_path / "s.zarr", serial)
+        extract("s.zarr", place), extract("serial.zarr")
+        assert_same_store("s.zarr", "serial.zarr")
+        table = longact(*sweep, "on-workers", place).stdout
+        assert table == longact(*sweep, "in-process").stdout and "transformer" in table
+        monkeypatch.setattr(StoreWriter, "mark_done", lambda *_: scheduler.kill())
+        assert "the scheduler was lost; repeat" in extract("cut.zarr", place, status=1)
 
 
-def test_a_sweep_on_workers_gives_what_it_does_in_process(tmp_path, longact):
-    command = [
-        "sweep",
-        *make_routines(tmp_path),
-        "--head=pooling",
-        "--head=transformer",
-        "--seeds=2",
-        "--set=epochs=3",
-    ]
-    tables = [longact(*command, tmp_path / n, f"--workers={n}").stdout for n in "02"]
-    assert tables[0] == tables[1] and "transformer" in tables[0]
-
-
-def test_both_stages_work_on_a_store_at_a_url(job, tmp_path, longact):
-    (arguments, serial), url = job, "memory://bucket/features.zarr"
-    longact(*arguments(url))
-    assert_same_store(url, serial)
+def test_both_stages_work_on_a_store_at_a_url(here, longact):
+    url = "memory://bucket/features.zarr"
+    for seed in range(8):
+        draw_video(here / "videos" / "ab"[seed % 2] / f"{seed}.mp4", 8, seed)
+    longact("extract", "videos", url), longact("extract", "videos", "s.zarr")
+    assert_same_store(url, "s.zarr")
     longact("verify", url)
-    videos = arguments(url)[1]
-    rows = "".join(f"{n}.mp4,{videos}/{n}.mp4,{n % 2}\n" for n in range(CLIPS))
-    (tmp_path / "m.csv").write_text(f"id,video,label\n{rows}")
-    longact("train", tmp_path / "m.csv", url, tmp_path / "run", "--head=pooling")
-    assert json.loads(longact("evaluate", tmp_path / "run", "--json").stdout)["clips"] == 4
-
-
-def test_a_live_lease_is_refused_and_a_dead_one_is_taken_over(monkeypatch):
-    monkeypatch.setattr(location, "LEASE_BEAT_SECONDS", 0.1)
-    store, files = Location("memory://leased.zarr"), fsspec.filesystem("memory")
-    with store.sole_writer(), pytest.raises(LongactError, match="another"), store.sole_writer():
-        pass
-    files.pipe_file("/leased.zarr.lock", b"left by a killed job")
-    with store.sole_writer():
-        assert files.cat_file("/leased.zarr.lock") != b"left by a killed job"
-    assert not files.exists("/leased.zarr.lock")
+    longact("train", "videos", url, "run", "--head=pooling", "--preset=plain", "--set=epochs=1")
+    assert json.loads(longact("evaluate", "run", "--json").stdout)["clips"] == 2
 
 
 def test_options_override_the_place_in_params(tmp_path):

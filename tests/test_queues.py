@@ -83,7 +83,7 @@ def test_a_job_of_two_workers_starts_elsewhere_and_is_replaced_when_killed(
     command = "extract", "videos", "s.zarr", "--backbone=tiny", "--queue=slurm", "--workers=1"
     with running("-m", "longact", *command, "--device=cpu", env=environment) as process:
         try:
-            wait_until(lambda: finished("s.zarr") or process.poll() is not None, 180)
+            wait_until(lambda: finished("s.zarr") or process.poll() is not None)
             os.killpg(int(jobs("submitted")[0]), signal.SIGKILL)
             errors = process.communicate(timeout=180)[1]
         finally:

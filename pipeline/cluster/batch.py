@@ -59,10 +59,12 @@ class BatchJobs:
             if self._jobs[name].worker_seen_at is None:
                 self._failure, warned = "", False
             self._jobs[name].worker_seen_at = now
-        self._drop_ended({n: job for n, job in self._jobs.items() if n not in working}, now)
         if not self._failure or (working and now >= self._next_submission):
             self._submit_missing(now + SUBMITTING_SECONDS)
-        if not self._jobs:
+        if idle := {name: job for name, job in self._jobs.items() if name not in working}:
+            self._ask_the_queue(idle.values())
+            self._drop_ended(idle, now)
+        if self._failure and not self._jobs:
             raise LongactError(self._failure)
         if self._failure and not warned:
             log.warning("Going on with the other jobs, but %s", self._failure)
@@ -71,36 +73,34 @@ class BatchJobs:
         """What to tell the user while there is no worker."""
         lines = [job.listed.line for job in self._jobs.values() if job.listed]
         says = f" ({self._queue} lists {lines[0]})" if lines else ""
-        return f"Waiting for the queue to start a worker: its jobs are pending or starting{says}"
+        return f"Waiting for a worker: the jobs are pending or starting{says}"
 
-    def _drop_ended(self, idle: dict[str, _Job], now: float) -> None:
-        if not idle:
-            return
-        ended = self._scripts.ended() & idle.keys() | self._ended_by_the_queue(idle, now)
-        for name, job in idle.items():
-            if job.worker_seen_at is None and name in ended:
-                self._fail(self._last_words(name, job))
-            elif job.worker_seen_at is not None and (
-                name in ended or now - job.worker_seen_at > self._grace
-            ):
-                ended.add(name)
-                self._failure = ""  # jobs can work, so this one is replaced whatever else failed
-        self._cancel(ended)
-
-    def _ended_by_the_queue(self, idle: dict[str, _Job], now: float) -> set[str]:
+    def _ask_the_queue(self, idle: Iterable[_Job]) -> None:
         """A job that is cancelled, or cannot start its script, leaves no other sign."""
-        if now < self._next_listing:
-            return set()
+        if (now := time.monotonic()) < self._next_listing:
+            return
         # The longer jobs have waited, the less often the queue is asked.
         self._next_listing = now + min(now - self._last_submission, MAX_LISTING_INTERVAL_SECONDS)
         if (jobs := list_jobs(self._queue)) is None:
-            return set()
-        for job in idle.values():
+            return
+        for job in idle:
             if found := jobs.get(job.handle.job_id.partition(".")[0]):
                 job.listed = found
             elif job.listed:  # one that was never listed may have gone to another cluster
                 job.listed = Listed("it is no longer listed", has_ended=True)
-        return {name for name, job in idle.items() if job.listed and job.listed.has_ended}
+
+    def _drop_ended(self, idle: dict[str, _Job], now: float) -> None:
+        scripts_ended, dropped = self._scripts.ended(), []
+        for name, job in idle.items():
+            has_ended = name in scripts_ended or (job.listed and job.listed.has_ended)
+            if job.worker_seen_at is None:
+                if has_ended:
+                    dropped.append(name)
+                    self._fail(self._last_words(name, job))
+            elif has_ended or now - job.worker_seen_at > self._grace:
+                dropped.append(name)
+                self._failure = ""  # jobs can work, so this one is replaced whatever else failed
+        self._cancel(dropped)
 
     def _last_words(self, name: str, job: _Job) -> str:
         heading = f"{self._queue} job {job.handle.job_id} ended before its worker joined:"

@@ -7,7 +7,7 @@ from typing import Any
 
 import dask
 from distributed import Client
-from distributed.comm.core import CommClosedError
+from distributed.client import ClosedClientError
 
 from pipeline.cluster.compute import ComputeOptions
 from pipeline.cluster.local import require_a_nanny, start_local_cluster
@@ -57,10 +57,7 @@ class Connection:
 
     def workers(self) -> dict[str, dict[str, Any]]:
         """What dask knows of each usable worker, by address. Raises if no worker can ever come."""
-        if self.client.status == "running":
-            listed = self.client.scheduler_info(n_workers=-1)["workers"]
-        if self.client.status != "running":
-            raise CommClosedError
+        listed = self._listed()
         if self._jobs:
             self._jobs.tend(str(worker["name"]) for worker in listed.values())
         if self._local:
@@ -68,6 +65,15 @@ class Connection:
         usable = self._not_long_paused(listed)
         self._say_if_waiting(usable)
         return usable
+
+    def _listed(self) -> dict[str, dict[str, Any]]:
+        """`Client.scheduler_info` would not do, as it gives an old answer when it gets none."""
+        if self.client.status != "running":
+            raise ClosedClientError
+        try:
+            return self.client.sync(self.client.scheduler.identity, n_workers=-1)["workers"]
+        except OSError as error:
+            raise ClosedClientError from error
 
     def _not_long_paused(self, listed: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
         """dask pauses a worker that is near its memory limit, and may never resume it."""

@@ -74,7 +74,7 @@ class JobScripts:
             # The prologue and the worker run in a subshell, whose output and end are recorded.
             log, ended = (shlex.quote(str(self.folder / f"{name}.{x}")) for x in ("log", "ended"))
             prologue = ["{ ( :", *prologue]
-            arguments.append(f'); echo "exit status $?"; : >{ended}; }} 2>&1 | tee {log} >&2')
+            arguments.append(f'); echo "exit status $?"; }} 2>&1 | tee {log} >&2; : >{ended}')
         scheduler = self.cluster.scheduler
         return self.cluster.job_cls(
             scheduler.contact_address or scheduler.address,
