@@ -6,6 +6,7 @@ import signal
 from contextlib import suppress
 from pathlib import Path
 
+import dask
 import psutil
 import pytest
 
@@ -100,7 +101,8 @@ def test_a_running_scheduler_serves_both_stages_until_it_is_killed(tmp_path, mon
         table = longact(*sweep, "on-workers", place).stdout
         assert table == longact(*sweep, "in-process").stdout and "transformer" in table
         monkeypatch.setattr(StoreWriter, "mark_done", lambda *_: scheduler.kill())
-        assert "the scheduler was lost; repeat" in extract("cut.zarr", place, status=1)
+        with dask.config.set({"distributed.comm.timeouts.connect": "3s"}):
+            assert "the scheduler was lost; repeat" in extract("cut.zarr", place, status=1)
 
 
 def test_both_stages_work_on_a_store_at_a_url(here, longact):

@@ -140,7 +140,7 @@ def test_the_jobs_that_the_queue_takes_go_on_without_those_that_it_refuses(queue
     queue(
         sbatch="mkdir ~/one 2>/dev/null && echo 7 || { echo QOSMaxSubmitJobs >&2; exit 1; }",
         scancel="true",
-        squeue="echo 7,NODE_FAIL,None",
+        squeue="mkdir ~/asked && echo 7,PENDING,None || echo 7,NODE_FAIL,None",
     )
     warning, _, error = failure().partition("Error: ")
     assert "Going on with the other jobs" in warning and "QOSMaxSubmitJobs" in warning
