@@ -1,6 +1,5 @@
 """The trained backbones: whether their features are right, and how well they classify."""
 
-import time
 from copy import deepcopy
 from dataclasses import replace
 from itertools import combinations
@@ -15,7 +14,6 @@ from sklearn.preprocessing import StandardScaler
 from benchmarks.common import I3D_WEIGHTS, SHARED, WORK, child_seconds, command_for, longact
 from extract.embedding import Embedder
 from extract.settings import FeatureSettings
-from extract.threads import one_torch_thread
 from stores.clips import Clip
 from stores.manifest import read_manifest
 from stores.store import FeatureStore
@@ -32,7 +30,7 @@ VIDEOS = (
 STORES = {
     "i3d": ["--weights", I3D_WEIGHTS],
     "xclip": ["--backbone=xclip"],
-    "siglip2": ["--backbone=siglip2", "--fast"],
+    "siglip2": ["--backbone=siglip2"],
 }
 
 
@@ -62,18 +60,30 @@ def cosines():
         print(f"{name}:", ", ".join(least), flush=True)
 
 
-def vjepa2():
-    """The cost of one short clip's burst. A whole data set would take hours on a CPU."""
-    backbone, spec = FeatureSettings(backbone="vjepa2", burst=16).load()
-    for fast in (False, True):
-        embedder, started = Embedder(backbone, replace(spec, fast=fast)), time.process_time()
-        with one_torch_thread():
-            embedder([np.zeros((16, spec.size, spec.size, 3), np.uint8)])
-        print(f"vjepa2{' --fast' * fast}: {time.process_time() - started:.1f} CPU s", flush=True)
-
-
 def linear_model():
     return make_pipeline(StandardScaler(), LogisticRegression(C=0.01, max_iter=1000))
+
+
+def mean_features(name, *options):
+    """By clip id, from a store that is extracted unless it is there already."""
+    path, started = WORK / f"jhmdb-{name}{''.join(options)}.zarr", child_seconds()
+    longact("extract", JHMDB / "split1.csv", path, *STORES[name], *options)
+    store, taken = FeatureStore(path), child_seconds() - started
+    size = store.describe()["bytes_on_disk"] / len(store.ids)
+    print(f"{path.stem}: {taken / len(store.ids):.2f} CPU s and {size / 1000:.1f} kB a clip")
+    return {i: store.features(i).astype("f").mean(axis=(0, 1, 2)) for i in store.ids}
+
+
+def table(joined, entries):
+    rows = [np.concatenate([vectors[e.clip.id] for vectors in joined]) for e in entries]
+    return np.array(rows), [entry.labels[0] for entry in entries]
+
+
+def accuracy_on_test(joined):
+    splits = [read_manifest(JHMDB / f"split{number}.csv") for number in (1, 2, 3)]
+    fitted = [linear_model().fit(*table(joined, split.split("train"))) for split in splits]
+    pairs = zip(fitted, splits, strict=True)
+    return np.mean([model.score(*table(joined, split.split("test"))) for model, split in pairs])
 
 
 def jhmdb():
@@ -81,32 +91,24 @@ def jhmdb():
 
     Choose by the first figure, which is cross-validated within the first split's training clips.
     """
-    splits = [read_manifest(JHMDB / f"split{number}.csv") for number in (1, 2, 3)]
-    vectors = {}
-    for name, options in STORES.items():
-        started = child_seconds()
-        longact("extract", splits[0].source, path := WORK / f"jhmdb-{name}.zarr", *options)
-        store, taken = FeatureStore(path), child_seconds() - started
-        size = store.describe()["bytes_on_disk"] / len(store.ids)
-        print(f"{name}: {taken / len(store.ids):.2f} CPU s and {size / 1000:.1f} kB a clip")
-        vectors[name] = {i: store.features(i).astype("f").mean(axis=(0, 1, 2)) for i in store.ids}
-
-    def table(names, entries):
-        joined = [np.concatenate([vectors[name][e.clip.id] for name in names]) for e in entries]
-        return np.array(joined), [entry.labels[0] for entry in entries]
-
-    training = splits[0].split("train")
+    vectors = {name: mean_features(name) for name in STORES}
+    training = read_manifest(JHMDB / "split1.csv").split("train")
     for names in (c for count in range(len(STORES)) for c in combinations(STORES, count + 1)):
-        groups, folds = [entry.group for entry in training], StratifiedGroupKFold(5)
-        inner = cross_val_score(linear_model(), *table(names, training), groups=groups, cv=folds)
-        tested = [
-            linear_model()
-            .fit(*table(names, s.split("train")))
-            .score(*table(names, s.split("test")))
-            for s in splits
-        ]
-        print(f"{' + '.join(names)}: {inner.mean():.1%} within, {np.mean(tested):.1%} on test")
+        joined, groups = [vectors[name] for name in names], [entry.group for entry in training]
+        folds = StratifiedGroupKFold(5)
+        inner = cross_val_score(linear_model(), *table(joined, training), groups=groups, cv=folds)
+        tested = accuracy_on_test(joined)
+        print(f"{' + '.join(names)}: {inner.mean():.1%} within, {tested:.1%} on test")
+
+
+def integers():
+    """What `--fast` costs the transformers on JHMDB."""
+    for name in ("xclip", "siglip2"):
+        exact, fast = mean_features(name), mean_features(name, "--fast")
+        least = min(cosine(exact[id_], fast[id_]) for id_ in exact)
+        scores = f"{accuracy_on_test([exact]):.1%}, or {accuracy_on_test([fast]):.1%} with --fast"
+        print(f"{name}: {scores}; the least cosine is {least:.4f}", flush=True)
 
 
 if __name__ == "__main__":
-    command_for(cosines, vjepa2, jhmdb)()
+    command_for(cosines, jhmdb, integers)()

@@ -39,8 +39,8 @@ def python(*arguments, folder=ROOT, **environment):
     return done.stdout
 
 
-def longact(*arguments):
-    return python("-m", "longact", *arguments)
+def longact(*arguments, **environment):
+    return python("-m", "longact", *arguments, **environment)
 
 
 def released(commit):

@@ -24,7 +24,7 @@ def long_videos(count, minutes=10, height=720, codec="h264"):
     for number in range(count):
         if not (path := folder / f"{number:03}.mp4").exists():
             folder.mkdir(parents=True, exist_ok=True)
-            _loop(_piece(height, codec), path, minutes * 60 * FPS)
+            _loop(_piece(height, codec), path, round(minutes * 60 * FPS))
     return folder
 
 
@@ -49,7 +49,7 @@ def some_of(videos, count):
     folder, paths = WORK / f"{count}-of-{videos.name}", sorted(videos.rglob("*.mp4"))
     folder.mkdir(parents=True, exist_ok=True)
     for path in paths[:: max(1, len(paths) // count)][:count]:
-        shutil.copyfile(path, folder / path.name)
+        shutil.copyfile(path, folder / f"{path.parent.name}-{path.name}")
     return folder
 
 

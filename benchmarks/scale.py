@@ -14,7 +14,7 @@ from benchmarks.common import I3D_WEIGHTS, WORK, command_for, compare, longact
 from benchmarks.footage import long_videos
 from benchmarks.repeated import fill_with_copies
 from tests.support import plugin
-from tests.support.jobs import running
+from tests.support.jobs import assert_same_store, finished_rows, kill_all, running, wait_until
 from tests.support.videos import draw_video
 
 FOLDER = WORK / "scale"
@@ -86,6 +86,29 @@ def workers():
     compare({"--workers 2": partial(extract, "--workers=2")}, {"in process": extract}, rounds=1)
 
 
+def one_recording():
+    """An hour at a fixed stride, as one video and as sixty. Then the one again, with a kill."""
+    hour, minutes = long_videos(1, 60, 360), long_videos(60, 1, 360)
+
+    def command(videos, name, *place):
+        options = "--weights", I3D_WEIGHTS, "--stride=200", "--segments=9"
+        return "extract", videos, FOLDER / f"{name}.zarr", *options, *place
+
+    for place in ((), ("--workers=2",)):
+        sides = [
+            partial(longact, *command(v, f"{v.name}{len(place)}", *place)) for v in (hour, minutes)
+        ]
+        compare({" ".join(["one video", *place]): sides[0]}, {"sixty": sides[1]}, rounds=1)
+    longact(*command(hour, "serial", "--cores=1"))
+    with running("-m", "longact", *command(hour, "killed", "--workers=2")) as job:
+        wait_until(lambda: finished_rows(FOLDER / "killed.zarr") >= 20)
+        kill_all(job)
+    kept = finished_rows(FOLDER / "killed.zarr")
+    longact(*command(hour, "killed", "--workers=2"))
+    assert_same_store(FOLDER / "killed.zarr", FOLDER / "serial.zarr")
+    print(f"killed with {kept} of 60 rows kept; resumed, it equals the serial store", flush=True)
+
+
 def length():
     for minutes in (3, 180):
         command = (
@@ -102,4 +125,4 @@ if __name__ == "__main__":
     shutil.rmtree(FOLDER, ignore_errors=True)
     sys.path.append(site := str(plugin.install(FOLDER / "site")))
     os.environ["PYTHONPATH"] = site
-    command_for(bookkeeping, coordinator, workers, length)()
+    command_for(bookkeeping, coordinator, workers, one_recording, length)()

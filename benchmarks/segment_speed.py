@@ -8,7 +8,7 @@ import torch
 
 from benchmarks.common import WORK, command_for, compare
 from benchmarks.footage import FPS, segments
-from benchmarks.peers.decoders import with_torchcodec
+from benchmarks.peers.decoders import Framing, with_torchcodec
 from benchmarks.peers.extract import DEVICE, VGG, keyframes_of
 from extract.decoding.frames import decode_clips
 from extract.job import extract
@@ -41,7 +41,7 @@ def open_and_seek_with_pyav(clips):
 
 def open_and_seek_with_torchcodec(clips):
     for clip in clips:
-        with_torchcodec(clip.video, lambda _, clip=clip: wanted_of(clip), short_side=256)
+        with_torchcodec(clip.video, lambda _, clip=clip: wanted_of(clip), Framing(224, 256))
 
 
 def decoding(rounds):

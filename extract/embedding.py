@@ -56,6 +56,7 @@ class Embedder:
         self.spec = spec
         self.device = torch.device(choose_device(device))
         self.on_gpu = self.device.type == "cuda"
+        self.device_name = torch.cuda.get_device_name(self.device) if self.on_gpu else "cpu"
         # Without the processor's own instructions for it, bfloat16 is slower than float32.
         use_bf16 = spec.fast and has_bfloat16()
         self.dtype = torch.float16 if self.on_gpu else torch.bfloat16 if use_bf16 else torch.float32

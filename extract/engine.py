@@ -7,18 +7,22 @@ import queue
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from itertools import islice
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import joblib
 
 from extract.bursts import Burst, Result, assemble_bursts
-from extract.decoding.frames import decode_clips
-from extract.decoding.process import STALL_SECONDS, DecoderProcess
-from extract.embedding import Embedder
+from extract.decoding.decoders import Decoders
+from extract.decoding.process import STALL_SECONDS
+from extract.pieces import cut_into_pieces
 from extract.threads import one_torch_thread
-from stores.clips import Clip, by_video
+from stores.clips import Clip
+from stores.spec import FeatureSpec
+
+if TYPE_CHECKING:
+    from extract.embedding import Embedder
 
 T = TypeVar("T")
 
@@ -30,26 +34,29 @@ TURN_PIXELS = 128 * 224 * 224
 
 def embed_clips(
     clips: Sequence[Clip],
-    embedder: Embedder,
+    embedder: "Embedder",
     deliver: Callable[[Result], None],
     cores: int | None = None,
     stall_seconds: float = STALL_SECONDS,
+    decoders: Decoders | None = None,
 ) -> None:
-    """Call `deliver` once for each clip, in any order, from background threads."""
-    videos = by_video(clips)
-    if not videos:
+    """Call `deliver` once for each clip, in any order, from background threads.
+
+    `decoders` are those that were given to `read_ahead`.
+    """
+    if not clips:
         return
-    cores = cores or joblib.cpu_count()
-    feeders = min(cores, len(videos))
-    decoder_threads = min(cores // feeders, MAX_DECODER_THREADS)
+    cores, spec = cores or joblib.cpu_count(), embedder.spec
+    pieces, feeders, decoder_threads = _share_out(clips, spec, cores)
+    decoding = decoders or Decoders(stall_seconds)
     # Single-threaded runners keep every core busy; one parallel runner stalls beside the decoders.
     runners = GPU_RUNNERS if embedder.on_gpu else cores
     deliverers = max(1, cores // 4)
     # Decoders and runners take turns, because time-slicing one core would spoil their caches.
     free_cores = threading.Semaphore(feeders + runners if embedder.on_gpu else cores)
-    turn_bursts = max(1, TURN_PIXELS // (embedder.spec.burst_frames * embedder.spec.size**2))
+    turn_bursts = max(1, TURN_PIXELS // (spec.burst_frames * spec.size**2))
     abort = threading.Event()
-    waiting = iter(videos)
+    waiting = iter(pieces)
     bursts: _Channel[Burst] = _Channel(2 * runners * embedder.batch_size, feeders, abort)
     results: _Channel[Result] = _Channel(2 * deliverers, feeders + runners, abort)
 
@@ -60,11 +67,11 @@ def embed_clips(
                 raise _Aborted
             yield
 
-    def feed(decoder: DecoderProcess) -> None:
+    def feed() -> None:
         with bursts.sender() as send_burst, results.sender() as send_result:
-            for video in waiting:
-                messages = decoder.stream(decode_clips, video, embedder.spec, decoder_threads)
-                for item in _in_turns(assemble_bursts(video, messages), turn_bursts, core):
+            for piece in waiting:
+                messages = decoding.decode(piece, spec, decoder_threads)
+                for item in _in_turns(assemble_bursts(piece, messages), turn_bursts, core):
                     if isinstance(item, Burst):
                         send_burst(item)
                     else:
@@ -84,20 +91,36 @@ def embed_clips(
 
     with ExitStack() as stack:
         stack.enter_context(one_torch_thread())
-        decoders = [
-            stack.enter_context(closing(DecoderProcess(stall_seconds))) for _ in range(feeders)
-        ]
+        stack.enter_context(decoding)
         pool = stack.enter_context(ThreadPoolExecutor(feeders + runners + deliverers))
         try:
-            tasks = [pool.submit(feed, decoder) for decoder in decoders]
+            tasks = [pool.submit(feed) for _ in range(feeders)]
             tasks += [pool.submit(run) for _ in range(runners)]
             tasks += [pool.submit(hand_over) for _ in range(deliverers)]
             for task in wait(tasks, return_when=FIRST_EXCEPTION).done:
                 task.result()
         finally:
             abort.set()
-            for decoder in decoders:
-                decoder.kill()
+            decoding.kill()
+
+
+def read_ahead(
+    clips: Sequence[Clip], spec: FeatureSpec, cores: int | None, decoders: Decoders
+) -> None:
+    """Begin decoding what `embed_clips` will want first."""
+    if clips:
+        pieces, feeders, threads = _share_out(clips, spec, cores or joblib.cpu_count())
+        for piece in pieces[:feeders]:
+            decoders.read_ahead(piece, spec, threads)
+
+
+def _share_out(
+    clips: Sequence[Clip], spec: FeatureSpec, cores: int
+) -> tuple[list[list[Clip]], int, int]:
+    """The pieces to decode, how many of them at once, and with how many threads each."""
+    pieces = cut_into_pieces(clips, spec, lambda left: -(-len(clips) // cores))
+    feeders = min(cores, len(pieces))
+    return pieces, feeders, min(cores // feeders, MAX_DECODER_THREADS)
 
 
 def _in_turns(
@@ -112,7 +135,7 @@ def _in_turns(
         yield from made
 
 
-def _completed(batch: Sequence[Burst], embedder: Embedder) -> Iterator[Result]:
+def _completed(batch: Sequence[Burst], embedder: "Embedder") -> Iterator[Result]:
     maps = embedder([burst.pictures for burst in batch])
     for burst, feature_map in zip(batch, maps, strict=True):
         for opened, segment in burst.destinations:

@@ -5,7 +5,8 @@ import logging
 import math
 import os
 import shutil
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,14 +15,16 @@ from typing import NoReturn
 import joblib
 from tqdm import tqdm
 
+from extract.decoding.decoders import Decoders
 from extract.decoding.faults import FaultWatch
 from extract.decoding.process import STALL_SECONDS
-from extract.embedding import Embedder
 from extract.lengths import count_rows
+from extract.preparation import Preparation
 from extract.settings import FeatureSettings
-from extract.short_clips import suit_clips, warn_if_longer
+from extract.short_clips import warn_if_longer
 from extract.trial import require_a_row
 from extract.work import Dispatcher, Outcome, Work, provenance
+from longact_runtime.devices import check_device_name
 from stores.clips import Clip
 from stores.creation import open_writer
 from stores.errors import SettingsError, StoreError, VideoError, listing, require_within
@@ -30,7 +33,7 @@ from stores.location import Location, Where
 from stores.manifest import read_clips
 from stores.planning import Plan, Slot
 from stores.progress import progress_bar
-from stores.store import FeatureStore, stored_spec
+from stores.store import FeatureStore
 from stores.tables import refuse
 from stores.writer import StoreWriter
 
@@ -91,6 +94,7 @@ def extract(
         redo: Clips to extract again, by their ids or the paths of their videos or folders.
         progress: Show a progress bar.
     """
+    check_device_name(device)
     require_within("batch_size", batch_size, 1, MAX_BATCH_SIZE)
     require_within("stall_seconds", stall_seconds, 1, 1_000_000)
     require_within("cores", cores, 1, math.inf)
@@ -111,35 +115,46 @@ def extract(
     )
     names = [redo] if isinstance(redo, str | os.PathLike) else redo
     to_redo = _named_clips(clips, [os.fspath(name) for name in names], source)
-    stored = stored_spec(store)
-    settings = given if replace else given.completed_by(stored)
-    backbone, spec = settings.load()
-    if not settings.says_how_to_sample:
-        spec = suit_clips(spec, backbone, clips, stored)
-    embedder = Embedder(backbone, spec, "cpu" if cluster else device, batch_size)
-    work = Work(
-        # Workers have another working folder, and may have no way to download.
-        settings=FeatureSettings.like(spec, backbone.weights.absolute()),
-        spec=spec,
-        store=Location(store),
-        device=device,
-        batch_size=batch_size,
-        stall_seconds=stall_seconds,
-    )
-    trial = partial(require_a_row, work, clips, embedder, cluster)
-    try:
-        with open_writer(work.store, spec, embedder.map_shape, replace, trial) as writer:
+    location = Location(store)
+    with Decoders(stall_seconds) as decoders, _explaining_a_full_disk(store):
+        ready = Preparation(
+            given,
+            clips,
+            location,
+            replace=replace,
+            device=device,
+            batch_size=batch_size,
+            cores=cores,
+            decoders=None if cluster else decoders,
+        )
+        spec = ready.spec
+
+        def work() -> Work:
+            return Work(
+                # Workers have another working folder, and may have no way to download.
+                settings=FeatureSettings.like(spec, ready.backbone.weights.absolute()),
+                spec=spec,
+                store=location,
+                device=device,
+                batch_size=batch_size,
+                stall_seconds=stall_seconds,
+            )
+
+        def trial() -> None:
+            require_a_row(work(), clips, ready.embedder(), cluster)
+
+        with open_writer(location, spec, ready.map_shape(clips), replace, trial) as writer:
             failed_before = writer.store.ledger.failures
             counting = partial(count_rows, spec, failed_before=failed_before)
-            plan = writer.plan(clips, counting, redo=to_redo)
+            plan = writer.plan(clips, counting, redo=to_redo, before_changes=ready.load_for)
             _announce(plan, writer)
             failures = dict(plan.unreadable)
             if plan.todo:
-                waiting = [slot.clip for slot in plan.todo]
-                if stored and not replace and not given.says_how_to_sample:
-                    warn_if_longer(spec, backbone, waiting)
+                waiting, embedder = [slot.clip for slot in plan.todo], ready.embedder()
+                if ready.stored and not replace and not given.says_how_to_sample:
+                    warn_if_longer(spec, ready.backbone, waiting)
                 if cluster:
-                    cluster.check_workers(work, waiting, writer.record_versions)
+                    cluster.check_workers(work(), waiting, writer.record_versions)
                 else:
                     writer.record_versions(provenance(embedder))
                 writer.record_blank(embedder.blank_map)
@@ -148,22 +163,28 @@ def extract(
                     faults = FaultWatch(waiting, failed_before)
                     report = partial(_record, writer, failures, faults, bar)
                     if cluster:
-                        cluster.dispatch(work, plan.todo, report)
+                        cluster.dispatch(work(), plan.todo, report)
                     else:
-                        work.do(plan.todo, embedder, cores, report)
+                        work().do(plan.todo, embedder, cores, report, decoders)
             lost = writer.ledger.lost_seconds
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
-            raise
-        raise StoreError(
-            f"{store}: the disk is full; make room and repeat the command to resume"
-        ) from error
     lost = {clip.id: lost[clip.id] for clip in clips if clip.id in lost}
     if lost:
         losses = [f"{id_}: {seconds:g} s lost" for id_, seconds in lost.items()]
         log.warning(listing("These clips are partly damaged; the damage was skipped:", losses))
     extracted = len(clips) - plan.up_to_date - len(failures)
     return Extraction(extracted, plan.up_to_date, failures, lost)
+
+
+@contextmanager
+def _explaining_a_full_disk(store: Where) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise StoreError(
+            f"{store}: the disk is full; make room and repeat the command to resume"
+        ) from error
 
 
 def _named_clips(clips: Sequence[Clip], names: Collection[str], source: object) -> set[Clip]:

@@ -127,9 +127,9 @@ class FeatureSettings:
         weights = given.pop("weights", None)
         return replace(self.like(spec, weights and Path(weights)), **given)
 
-    def repeats(self, spec: FeatureSpec) -> bool:
+    def repeats(self, spec: FeatureSpec | None) -> bool:
         """Whether these are the very settings that made `spec`, which is told without loading."""
-        if spec.is_imported or spec.pixel_version != PIXEL_VERSION:
+        if spec is None or spec.is_imported or spec.pixel_version != PIXEL_VERSION:
             return False
         same_weights = not self.weights or holds_weights(Path(self.weights), spec.weights_sha256)
         return same_weights and replace(self.like(spec), weights=self.weights) == self

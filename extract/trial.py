@@ -1,10 +1,10 @@
 """Making sure that an extraction can work, before a store is emptied for it."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from extract.bursts import ClipFailure, Result
 from extract.decoding.sampling import ClipSlice
-from extract.embedding import Embedder
 from extract.engine import embed_clips
 from extract.lengths import count_rows
 from extract.work import Dispatcher, Work
@@ -12,13 +12,16 @@ from stores.clips import Clip, by_video
 from stores.errors import StoreError, VideoError, listing
 from stores.fingerprints import video_files
 
+if TYPE_CHECKING:
+    from extract.embedding import Embedder
+
 
 class _Worked(Exception):
     """Raised to stop the engine as soon as one row has been embedded."""
 
 
 def require_a_row(
-    work: Work, clips: Sequence[Clip], embedder: Embedder, cluster: Dispatcher | None
+    work: Work, clips: Sequence[Clip], embedder: "Embedder", cluster: Dispatcher | None
 ) -> None:
     """Embed clips until one succeeds, and discard its features. Raises StoreError if none does."""
     failures: dict[str, str] = {}

@@ -3,14 +3,13 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import av
-import torch
 
 from extract.bursts import ClipFeatures, Result
+from extract.decoding.decoders import Decoders
 from extract.decoding.sampling import ClipSlice
-from extract.embedding import Embedder
 from extract.engine import embed_clips
 from extract.settings import FeatureSettings
 from stores.clips import Clip, Footage
@@ -20,6 +19,9 @@ from stores.planning import Slot
 from stores.spec import FeatureSpec
 from stores.store import FeatureStore
 from stores.writer import fill_row
+
+if TYPE_CHECKING:
+    from extract.embedding import Embedder
 
 # For one row: what decoding found out about its clip, or else why it failed.
 Outcome = Footage | VideoError
@@ -36,15 +38,17 @@ class Work:
     stall_seconds: float
 
     def do(
-        self, slots: Sequence[Slot], embedder: Embedder, cores: int | None, report: Report
+        self,
+        slots: Sequence[Slot],
+        embedder: "Embedder",
+        cores: int | None,
+        report: Report,
+        decoders: Decoders | None = None,
     ) -> None:
         """Write each clip's features straight into its row."""
         store = FeatureStore(self.store, "r+")
         store.require_spec(self.spec, "another extraction has replaced it")
-        by_slice: dict[Clip, Slot] = {
-            ClipSlice.of(slot.clip, slot.part, slot.parts, self.spec.segments): slot
-            for slot in slots
-        }
+        by_slice = self.by_slice(slots)
 
         def deliver(result: Result) -> None:
             slot = by_slice[result.clip]
@@ -54,7 +58,10 @@ class Work:
             else:
                 report({slot: result.cause})
 
-        embed_clips(list(by_slice), embedder, deliver, cores, self.stall_seconds)
+        embed_clips(list(by_slice), embedder, deliver, cores, self.stall_seconds, decoders)
+
+    def by_slice(self, slots: Iterable[Slot]) -> dict[Clip, Slot]:
+        return {ClipSlice.of(s.clip, s.part, s.parts, self.spec.segments): s for s in slots}
 
 
 class Dispatcher(Protocol):
@@ -68,10 +75,10 @@ class Dispatcher(Protocol):
     def dispatch(self, work: Work, slots: Sequence[Slot], report: Report) -> None: ...
 
 
-def provenance(embedder: Embedder) -> dict[str, str]:
+def provenance(embedder: "Embedder") -> dict[str, str]:
     return {
         **{package: version(package) for package in ("longact", "torch", "av", "zarr")},
         "ffmpeg": av.ffmpeg_version_info,
-        "device": torch.cuda.get_device_name(embedder.device) if embedder.on_gpu else "cpu",
+        "device": embedder.device_name,
         "precision": str(embedder.dtype).removeprefix("torch."),
     }

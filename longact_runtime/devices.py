@@ -5,11 +5,16 @@ import re
 import warnings
 from functools import cache
 
-import torch
-
 from stores.errors import SettingsError, first_line
 
 log = logging.getLogger("longact")
+
+
+def check_device_name(name: str) -> re.Match[str]:
+    """This much can be checked without waiting for torch to load."""
+    if not (match := re.fullmatch(r"auto|cpu|cuda(?::(\d+))?", name)):
+        raise SettingsError(f"no device is named '{name}'; choose from: auto, cpu, cuda, cuda:N")
+    return match
 
 
 @cache  # so that a process keeps its choice, and explains it once
@@ -18,9 +23,9 @@ def choose_device(name: str, first_gpu: int = 0) -> str:
 
     `auto` and `cuda` take the first GPU that works, starting at `first_gpu` and wrapping around.
     """
-    match = re.fullmatch(r"auto|cpu|cuda(?::(\d+))?", name)
-    if not match:
-        raise SettingsError(f"no device is named '{name}'; choose from: auto, cpu, cuda, cuda:N")
+    import torch
+
+    match = check_device_name(name)
     if name == "cpu":
         return name
     gpus = torch.cuda.device_count()
@@ -40,6 +45,8 @@ def choose_device(name: str, first_gpu: int = 0) -> str:
 
 def _why_unusable(device: str) -> str | None:
     """Run a kernel as a test, because torch also counts GPUs that it has no driver or code for."""
+    import torch
+
     try:
         with warnings.catch_warnings(action="ignore"):  # torch's warnings repeat the error
             torch.ones(1, device=device).item()

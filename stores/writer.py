@@ -3,7 +3,7 @@
 import logging
 import threading
 import uuid
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -61,13 +61,16 @@ class StoreWriter:
         count_rows: CountRows = lambda clips: [1] * len(clips),
         found: Sequence[str | VideoError] | None = None,
         redo: Container[Clip] = (),
+        before_changes: Callable[[Plan], object] = lambda plan: None,
     ) -> Plan:
         """Give empty rows to each clip that is new, changed, unfinished or in `redo`.
 
         `found` has the clips' fingerprints. By default they are computed from the videos.
+        If `before_changes` raises, the store is left as it was.
         """
         by_clip = dict(zip(clips, found or fingerprints(clips), strict=True))
         plan = make_plan(self.ledger, by_clip, count_rows, redo)
+        before_changes(plan)
         if plan.replaced_rows:
             message = "Replacing %d finished rows of %s, whose clips have changed or are done again"
             log.warning(message, plan.replaced_rows, self.store.location)

@@ -100,10 +100,11 @@ def test_the_tuned_i3d_equals_the_plain_one_at_any_size(seeded_weights, shape, d
     )
 
 
-@pytest.mark.parametrize("side", [32, 34, 38])
-def test_the_flat_stem_and_the_gpus_pools_are_right(seeded_weights, side):
-    plain, bursts = plain_i3d(seeded_weights), torch.randn(2, 3, 8, side, side)
-    flat = tune(plain)[0].flat(bursts)
+@pytest.mark.parametrize(("frames", "side"), [(8, 32), (8, 34), (4, 32), (12, 38), (24, 56)])
+def test_the_flat_stem_and_the_gpus_pools_are_right(seeded_weights, frames, side):
+    plain, bursts = plain_i3d(seeded_weights), torch.randn(2, 3, frames, side, side)
+    stem = tune(plain)[0]
+    flat = (stem.whole if frames == 8 else stem.sliding)(bursts)
     assert relative_error(flat, plain[:2](bursts)) < 1e-5
     for kernel, stride in [(3, 2), (3, 1), (2, 2)]:
         wanted = Pool((1, kernel, kernel), (1, stride, stride))(flat)

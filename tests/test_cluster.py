@@ -19,6 +19,7 @@ from tests.support.jobs import (
     assert_same_store,
     descendants,
     finished,
+    finished_rows,
     kill_all,
     own_scheduler,
     running,
@@ -70,6 +71,27 @@ def test_a_job_that_is_harmed_again_and_again_resumes_to_the_serial_store(job, t
         assert f"{len(kept)} clips are up to date, {CLIPS - len(kept)} to extract" in errors
         assert written(store).items() >= before_the_harm.items()
     assert_same_store(store, serial)
+
+
+def test_workers_share_one_video_and_an_interrupt_keeps_its_finished_rows(
+    tmp_path, seeded_weights, longact, device
+):
+    video, store = draw_video(tmp_path / "videos/a.mp4", 519), tmp_path / "s.zarr"
+    options = "--weights", seeded_weights, "--size=32", "--stride=1", "--segments=8"
+    command = "extract", video.parent, store, *options, f"--device={device}"
+    with running("-m", "longact", *command, "--workers=2", process_group=0) as process:
+        # There are 64 rows, and 16 in a task.
+        wait_until(lambda: finished_rows(store) and decoding_workers(process) == 2)
+        os.killpg(process.pid, signal.SIGINT)
+        assert process.wait(180) == 130
+    assert 0 < finished_rows(store) < 64
+    longact(*command)
+    longact("extract", video.parent, tmp_path / "serial.zarr", *command[3:], "--cores=1")
+    assert_same_store(store, tmp_path / "serial.zarr")
+
+
+def decoding_workers(process):
+    return sum(bool(descendants(w, "child.serve")) for w in descendants(process, "spawn_main"))
 
 
 def listening_on(process):

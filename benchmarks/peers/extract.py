@@ -10,7 +10,8 @@ import click
 import numpy as np
 import torch
 
-from benchmarks.peers.decoders import DECODERS
+from benchmarks.peers.decoders import DECODERS, Framing
+from benchmarks.peers.hub_models import HUB_MODELS
 from extract.backbones.inception import plain_i3d
 
 VGG = "vgg16.tv_in1k"
@@ -25,7 +26,7 @@ class Tuning:
     batch: int
     channels_last: bool
 
-    def decode(self, path, choose, **options):
+    def decode(self, path, choose, framing):
         """Each frame once and in order, however the bursts overlap."""
         places = []
 
@@ -34,7 +35,7 @@ class Tuning:
             places.append(inverse)
             return numbers.tolist()
 
-        frames = DECODERS[self.decoder](path, distinct, threads=self.threads, **options)
+        frames = DECODERS[self.decoder](path, distinct, framing, self.threads)
         return frames, torch.from_numpy(places[0])
 
     @torch.inference_mode()
@@ -59,6 +60,19 @@ def burst_frames(count, segments=64, stride=None):
     return starts.round().astype(int)[:, None] + np.arange(8)
 
 
+def spread_frames(count, segments, frames, span):
+    """Bursts whose frames are spread over `span`, or over all of a shorter video."""
+    span = min(count, span) if frames > 1 else 1
+    starts = np.linspace(0, count - span, segments) if segments > 1 else [(count - span) / 2]
+    return (np.rint(starts)[:, None] + np.linspace(0, span - 1, frames).round()).astype(int)
+
+
+def timeline_frames(count, fps):
+    """Bursts of 24 frames at 24 fps, three a second."""
+    ticks = (np.arange(np.ceil(count / fps * 24)) * fps / 24 + 0.01).astype(int)
+    return ticks[np.arange(0, len(ticks) - 23, 8)[:, None] + np.arange(24)]
+
+
 def keyframes_of(start, stop, fps):
     first, end = (int(np.ceil(float(seconds) * fps - 0.02)) for seconds in (start, stop))
     return first + (np.linspace(0, 1, 15) * (end - 1 - first)).round().astype(int)
@@ -68,7 +82,7 @@ def i3d_of(tuning, weights, **sampling):
     network = tuning.placed(plain_i3d(weights), torch.channels_last_3d)
 
     def features(path):
-        decoded = tuning.decode(path, partial(burst_frames, **sampling))
+        decoded = tuning.decode(path, partial(burst_frames, **sampling), Framing())
         return tuning.embed(network, *decoded, 0.5, 0.5)[:, 0]
 
     return features
@@ -104,6 +118,48 @@ def i3d(tuning, videos, out, **options):
 
 
 @main.command()
+@click.argument("video", type=Path)
+@click.argument("out", type=Path)
+@click.option("--weights", type=Path, required=True)
+@click.option("--fps", type=float, required=True)
+@click.option("--parts", type=int, required=True, help="For the workers to share.")
+@click.pass_obj
+def timeline(tuning, video, out, weights, fps, parts):
+    network = tuning.placed(plain_i3d(weights), torch.channels_last_3d)
+
+    def pooled(bursts):
+        return network(bursts).mean(dim=(2, 3, 4))[:, :, None, None]
+
+    def features(part):
+        def choose(count):
+            return np.array_split(timeline_frames(count, fps), parts)[part]
+
+        return tuning.embed(pooled, *tuning.decode(video, choose, Framing()), 0.5, 0.5)
+
+    save(out, video.name, np.concatenate(tuning.each(features, range(parts))))
+
+
+@main.command()
+@click.argument("name", type=click.Choice(list(HUB_MODELS)))
+@click.argument("videos", type=Path)
+@click.argument("out", type=Path)
+@click.option("--segments", type=int, required=True)
+@click.option("--span", type=int, required=True, help="How many frames a burst is spread over.")
+@click.pass_obj
+def transformer(tuning, name, videos, out, segments, span):
+    model = HUB_MODELS[name]
+    network = model.load(DEVICE)
+    choose = partial(spread_frames, segments=segments, frames=model.frames, span=span)
+    mean, std = (torch.tensor(values, device=DEVICE) for values in (model.mean, model.std))
+
+    def extract(path):
+        features = tuning.embed(network, *tuning.decode(path, choose, model.framing), mean, std)
+        save(out, path.relative_to(videos), features)
+
+    tuning.each(extract, sorted(videos.rglob("*.mp4")))
+
+
+@main.command()
 @click.argument("manifest", type=Path)
 @click.argument("out", type=Path)
 @click.option("--fps", type=float, required=True)
@@ -120,7 +176,7 @@ def vgg(tuning, manifest, out, fps):
 
     def share(part):
         wanted = np.stack([keyframes_of(row["start"], row["stop"], fps) for row in part])
-        frames, places = tuning.decode(part[0]["video"], lambda _: wanted, short_side=256)
+        frames, places = tuning.decode(part[0]["video"], lambda _: wanted, Framing(224, 256))
         maps = tuning.embed(network, frames, torch.arange(len(frames)), mean, std)
         for row, own in zip(part, places.numpy(), strict=True):
             save(out, row["id"], maps[own])

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import TypeVar
@@ -75,6 +75,17 @@ def frame_times_if_in_doubt(
     yield from frame_times(clips, on_packet)
 
 
+def allows_seeking(
+    clips: Sequence[Clip], on_packet: Callable[[], None] = lambda: None
+) -> Iterator[bool]:
+    """Yield one message: whether a part of the clips' video can be decoded without the rest."""
+    if holds_stills(clips[0].video):
+        yield clips[0].video.is_dir()
+        return
+    with _as_video_errors(), closing(Video(clips[0].video, on_packet=on_packet)) as video:
+        yield index_packets(video).allows_seeking
+
+
 def rough_lengths(
     clips: Sequence[Clip], on_packet: Callable[[], None] = lambda: None
 ) -> Iterator[Footage]:
@@ -102,7 +113,7 @@ def reading(
     threads: int = 1,
     check_end: bool = False,
 ) -> Iterator[T]:
-    try:
+    with _as_video_errors():
         if holds_stills(clips[0].video):
             with open_stills(clips, on_packet) as stills:
                 yield from use(stills)
@@ -113,6 +124,12 @@ def reading(
                 yield from use(SeekingReader(video, index, check_end))
             except MisleadingTimestamps:
                 yield from use(CountingReader(video, index))
+
+
+@contextmanager
+def _as_video_errors() -> Iterator[None]:
+    try:
+        yield
     except av.FFmpegError as error:
         raise VideoError(f"cannot be decoded ({error.strerror})") from error
     except OSError as error:

@@ -7,10 +7,13 @@ import socket
 import subprocess
 import sys
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from enum import Enum, auto
-from typing import BinaryIO, TypeVar
+from functools import partial
+from typing import Any, BinaryIO, TypeVar
 
 from extract.decoding.faults import DecoderFault
 from stores.errors import VideoError
@@ -41,17 +44,30 @@ class DecoderProcess:
 
     def stream(self, reading: Callable[..., Iterator[T]], *arguments: object) -> Iterator[T]:
         """Run a function from `frames.py` in the child. The caller must read all its messages."""
+        self.request(reading, *arguments)
+        return self.answers()
+
+    def request(self, reading: Callable[..., object], *arguments: object, ahead: int = 0) -> None:
+        """Start `reading`. The child goes on until `ahead` of its messages wait to be read."""
         if self._process.poll() is not None:
             self.close()
             self._start()
-        try:
+        with self._watching():
             # Pickled twice, so that the child has read it all even if it cannot import `reading`.
-            _send(self._channel, pickle.dumps((reading, arguments)))
+            _send(self._channel, (pickle.dumps((reading, arguments)), ahead))
+
+    def answers(self) -> Iterator[Any]:
+        with self._watching():
             while (message := pickle.load(self._channel)) is not _Signal.FINISHED:
                 if isinstance(message, VideoError):
                     raise message
                 if message is not _Signal.ALIVE:
                     yield message
+
+    @contextmanager
+    def _watching(self) -> Iterator[None]:
+        try:
+            yield
         except TimeoutError:
             self.kill()
             raise VideoError(f"the decoder hung for {self._stall_seconds:g} seconds") from None
@@ -85,30 +101,49 @@ class DecoderProcess:
 
 def serve() -> None:
     """The child process's main loop. It ends when the parent's end of the socket closes."""
-    last_sign = time.monotonic()
-
-    def heartbeat() -> None:
-        nonlocal last_sign
-        if time.monotonic() - last_sign > HEARTBEAT_SECONDS:
-            _send(channel, _Signal.ALIVE)
-            last_sign = time.monotonic()
-
     parent = socket.socket(fileno=sys.stdin.fileno())
     parent.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4 << 20)
     channel: BinaryIO = parent.makefile("rwb")  # type: ignore[assignment]
     with suppress(EOFError, ConnectionError):
         while True:
-            request = pickle.load(channel)
-            try:
-                reading, arguments = pickle.loads(request)
-                for message in reading(*arguments, on_packet=heartbeat):
-                    _send(channel, message)
-            except VideoError as error:
-                _send(channel, error)
-            except Exception as error:
-                _send(channel, DecoderFault.of(error))
-            else:
-                _send(channel, _Signal.FINISHED)
+            request, ahead = pickle.load(channel)
+            with _sending(channel, ahead) as send:
+                _answer(request, send)
+
+
+def _answer(request: bytes, send: Callable[[object], None]) -> None:
+    last_sign = time.monotonic()
+
+    def heartbeat() -> None:
+        nonlocal last_sign
+        if time.monotonic() - last_sign > HEARTBEAT_SECONDS:
+            send(_Signal.ALIVE)
+            last_sign = time.monotonic()
+
+    try:
+        reading, arguments = pickle.loads(request)
+        for message in reading(*arguments, on_packet=heartbeat):
+            send(message)
+    except VideoError as error:
+        send(error)
+    except Exception as error:
+        send(DecoderFault.of(error))
+    else:
+        send(_Signal.FINISHED)
+
+
+@contextmanager
+def _sending(channel: BinaryIO, ahead: int) -> Iterator[Callable[[object], None]]:
+    """Give a function that sends a message, and waits only if `ahead` others are still unsent."""
+    unsent: deque[Future[None]] = deque()
+
+    def send_later(message: object) -> None:
+        unsent.append(sender.submit(_send, channel, message))
+        while unsent and (len(unsent) > ahead or unsent[0].done()):
+            unsent.popleft().result()
+
+    with ThreadPoolExecutor(1) as sender:
+        yield send_later if ahead else partial(_send, channel)
 
 
 def _send(channel: BinaryIO, message: object) -> None:

@@ -1,7 +1,7 @@
 """Convolutions and matrix products in 8-bit integers, for `--fast`.
 
-Each burst or token is scaled by its own range, so nothing is calibrated, nothing saturates, and a burst's
-features do not depend on the rest of its batch.
+Each burst or token is scaled by its own range, so nothing is calibrated, nothing saturates, and a
+burst's features do not depend on the rest of its batch.
 """
 
 import math
@@ -57,7 +57,7 @@ class Int8:
 
 
 class Int8Product:
-    """`x @ weight.T + bias` in float32. A few tokens hold huge values, so each has its own scale."""
+    """`x @ weight.T + bias` in float32. Each token has its own scale, as a few are huge."""
 
     def __init__(self, weight: Tensor, bias: Tensor, largest: int | None = None) -> None:
         quantised, scales = _quantise(weight, largest or _largest_weight())

@@ -58,6 +58,6 @@ def _are_weights(path: Path, sha256: str) -> bool:
 
 
 def cache_folder() -> Path:
-    """It lies in torch's cache, which is found here without the seconds that torch takes to load."""
+    """It lies in torch's cache, which is found here without waiting for torch to load."""
     usual = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache"), "torch")
     return Path(os.environ.get("TORCH_HOME", usual), "hub/checkpoints/longact").expanduser()

@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from distributed.client import ClosedClientError
 from distributed.comm.core import CommClosedError
 
 from pipeline.cluster.compute import ComputeOptions, Share
 from pipeline.cluster.connection import Connection
+from pipeline.cluster.mailbox import Address, Mailbox
 from pipeline.cluster.roster import Roster
 from pipeline.cluster.worker import Worker, WorkerLost
 from stores.errors import LongactError
@@ -47,6 +48,7 @@ class Pool:
     def __init__(self, compute: ComputeOptions, exclusive: bool = False) -> None:
         self._compute, self._exclusive = compute, exclusive
         self._stack = ExitStack()
+        self._read_mail: Callable[[], None] = lambda: None
 
     def __enter__(self) -> Self:
         # Every worker may send the same warning, such as that it cannot use its GPU.
@@ -70,6 +72,18 @@ class Pool:
     def threads(self) -> int:
         return max(1, sum(worker.threads for worker in self._roster.workers.values()))
 
+    @contextmanager
+    def mailbox(self, read: Callable[[list[Any]], None]) -> Iterator[Address]:
+        """Let running tasks post news. `read` gets it during `map`, and once more on leaving."""
+        with _needing_the_scheduler():
+            mailbox = Mailbox(self._connection.client)
+        self._read_mail = lambda: read(mailbox.take())
+        try:
+            yield mailbox.address
+        finally:
+            self._read_mail = lambda: None
+            read(mailbox.take())
+
     def map(
         self, task: Callable[[T, Share], R], items: Iterable[T]
     ) -> Iterator[tuple[T, R | None]]:
@@ -80,6 +94,7 @@ class Pool:
         with _needing_the_scheduler():
             while waiting or running:
                 self._roster.update()
+                self._read_mail()
                 finished: list[tuple[T, R | None]] = []
                 for worker, lane in [(w, lane) for w, lane in running if w.has_finished(lane)]:
                     item, deaths = running.pop((worker, lane))

@@ -23,6 +23,13 @@ def finished(store):
         return 0
 
 
+def finished_rows(store):
+    try:
+        return sum(row.done for row in FeatureStore(store).ledger.rows)
+    except StoreError:
+        return 0
+
+
 def written(store):
     """When each finished row's chunk was written."""
     if not finished(store):
