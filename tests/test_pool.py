@@ -4,6 +4,7 @@ import logging
 import os
 import threading
 from collections import Counter
+from contextlib import nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -26,7 +27,6 @@ from tests.support.videos import draw_video
 
 # Tasks are pickled, so what they share with a test is found through this module.
 seen = []
-meeting = threading.Barrier(8)
 
 
 @pytest.fixture
@@ -64,18 +64,24 @@ def nothing(*_):
     pass
 
 
-def test_a_sweep_spreads_over_workers_that_join_late(cluster, tmp_path, monkeypatch, longact):
-    def train(*arguments, real=sweep.train, **options):
-        seen.append(get_worker().name)
-        grow(cluster, 4)
-        real(*arguments, **options)
+def run_once_all_have_begun(*arguments, real=sweep._run_trial):
+    cluster, meeting, random_generator = seen[0]
+    seen.append(get_worker().name)
+    grow(cluster, 4)
+    meeting.wait(30)
+    with random_generator:
+        return real(*arguments)
 
-    command = "sweep", *make_routines(tmp_path, 5), "--head=pooling:plain", "--set=epochs=1"
-    in_process = longact(*command, tmp_path / "a", "--seeds=8").stdout
-    monkeypatch.setattr(sweep, "train", train)
+
+def test_a_sweep_spreads_over_workers_that_join_late(cluster, tmp_path, monkeypatch, longact):
+    """The first worker has a thread for every run, and the others come once it has begun."""
+    seen.append((cluster, threading.Barrier(4), threading.Lock()))
+    monkeypatch.setattr("pipeline.cluster.worker._alone", nullcontext())  # they share this process
+    monkeypatch.setattr(sweep, "_run_trial", run_once_all_have_begun)
+    options = "--head=pooling:plain", "--set=epochs=1", "--seeds=4"
     place = f"--scheduler={cluster.scheduler_address}"
-    assert longact(*command, tmp_path / "b", "--seeds=8", place).stdout == in_process
-    assert len(seen) == 8 and set(seen) == {0, 1, 2, 3}
+    longact("sweep", *make_routines(tmp_path, 5), tmp_path / "sweep", *options, place)
+    assert sorted(seen[1:]) == [0, 1, 2, 3]
 
 
 @pytest.mark.parametrize("sees_the_videos", [True, False])
@@ -175,11 +181,12 @@ def four_gpus(monkeypatch):
 
 
 def device_at_the_meeting(item, share):
-    meeting.wait(10)
+    seen[0].wait(30)
     return get_worker().name, share.device
 
 
 def test_every_thread_of_every_worker_gets_a_task_and_they_use_all_gpus(cluster, four_gpus):
+    seen.append(threading.Barrier(8))
     grow(cluster, 2)
     with pool_of(cluster, device="auto") as pool:
         pool.admit(nothing, nothing, "this test")

@@ -105,7 +105,7 @@ class BatchJobs:
     def _last_words(self, name: str, job: _Job) -> str:
         heading = f"{self._queue} job {job.handle.job_id} ended before its worker joined:"
         lines = self._scripts.log_tail(name) or [
-            f"it wrote nothing to {self._scripts.folder.parent}, which every node must reach"
+            f"no output: it never ran, or its node cannot reach {self._scripts.folder.parent}"
         ]
         if job.listed and job.listed.has_ended:
             lines.append(f"{self._queue} says: {job.listed.line}")
@@ -120,8 +120,7 @@ class BatchJobs:
                 self.cluster.sync(job.handle.start, callback_timeout=SUBMIT_TIMEOUT_SECONDS)
             except (OSError, RuntimeError, ValueError) as error:
                 del self._jobs[name]
-                said = [line for line in str(error).splitlines() if line] or [first_line(error)]
-                self._fail(listing(f"{self._queue} did not take a job:", said))
+                self._fail(listing(f"{self._queue} did not take a job:", _answer(error)))
                 return
             self._last_submission = self._next_listing = time.monotonic()
             if self._last_submission > deadline:
@@ -140,3 +139,9 @@ class BatchJobs:
 
         if handles:
             self.cluster.sync(close_all)
+
+
+def _answer(error: Exception) -> list[str]:
+    """What a queue's command printed, which dask-jobqueue quotes at the end of its own message."""
+    printed = str(error).rpartition("stdout:\n")[2].splitlines()
+    return [line for line in printed if line not in ("", "stderr:")] or [first_line(error)]
