@@ -80,9 +80,9 @@ def test_a_users_project_redoes_only_what_it_must(tmp_path, seeded_weights, long
 
     draw_video(videos / "a/new.mp4", seed=20), draw_video(videos / "a/0.mp4", seed=21)
     (videos / "b/1.mp4").unlink()
-    assert "2 extracted, 10 up to date" in repro(project)["extract"]
+    assert "2 extracted, 10 up to date" in repro(project, ["evaluate"])["extract"]
     edit_params(project, lambda p: p["extract"].update(segments=5))
-    assert "12 extracted, 0 up to date" in repro(project)["extract"]
+    assert "12 extracted, 0 up to date" in repro(project, ["evaluate"])["extract"]
     assert FeatureStore(project / "features.zarr").row_shape[0] == 5
     assert "already exists" in longact("init", project, status=1).stderr
 
@@ -169,6 +169,12 @@ def test_each_data_sets_experiments_run_to_the_end(
         params["sweeps"] = {"seeds": 1, "set": ["epochs=1"]}
         for options in params["features"].values():
             options.update(segments=40)
+        for options in (experiment["options"] for experiment in params["experiments"].values()):
+            if "videograph" in str(options["head"]):
+                options["set"] = [*options.get("set", []), "nodes=16"]
+        # A report takes longer than its sweep, and the first one shows every head.
+        assert set(params["reports"]) <= params["experiments"].keys()
+        del params["reports"][1:]
 
     # Several of the papers' backbones cannot be downloaded everywhere; test_backbones covers them.
     monkeypatch.setattr("extract.settings.load_backbone", tiny_backbone)
