@@ -1,8 +1,10 @@
 """How well timelines are found: on 50Salads' features, from joined videos, and in long ones."""
 
+import json
 import os
 import shutil
 import sys
+from itertools import groupby
 
 import numpy as np
 
@@ -15,11 +17,16 @@ from benchmarks.common import (
     command_for,
     evaluate,
     longact,
+    python,
+    seconds,
 )
 from benchmarks.scale import measured
-from heads.timeline.metrics import Scoreboard
+from heads.timeline.metrics import Comparison, Scoreboard
 from pipeline.demo.encoding import write_video
 from pipeline.experiments.results import load_sweep
+from stores.events import Event, Timeline
+from stores.manifest import read_manifest
+from stores.manifest.recordings import by_recording
 from stores.tables import write_table
 from tests.support import plugin
 from tests.support.salads import edtcn_comparisons
@@ -38,13 +45,17 @@ def published():
     show("ED-TCN", [Scoreboard(fold, False).metrics() for fold in edtcn_comparisons(SALADS)])
 
 
+def _imported(fold):
+    if not (store := FOLDER / f"fold{fold}.zarr").exists():
+        longact("import", SALADS / f"fold{fold}", store)
+    return store
+
+
 def _salads(preset, seeds):
     everything, costs = [], []
     for seed in seeds:
         for fold in range(1, 6):
-            store, run = FOLDER / f"fold{fold}.zarr", FOLDER / f"{preset}-{seed}-{fold}"
-            if not store.exists():
-                longact("import", SALADS / f"fold{fold}", store)
+            store, run = _imported(fold), FOLDER / f"{preset}-{seed}-{fold}"
             before = child_seconds()
             options = "--head=timeline", f"--preset={preset}", f"--seed={seed}", "--replace"
             longact("train", SALADS / f"fold{fold}.csv", store, run, *options)
@@ -61,6 +72,44 @@ def salads():
 
 def ms_tcn():
     _salads("ms-tcn", [0])
+
+
+def _timed(work, *arguments):
+    """The seconds and CPU seconds of a whole process, start-up included."""
+    before = child_seconds()
+    return np.array([seconds(lambda: work(*arguments)), child_seconds() - before])
+
+
+def _scored(labels_by_video, spans):
+    """The metrics of a label for each second, where a blank one is the background."""
+    tested = by_recording(read_manifest(spans)).split("test")
+    classes, comparisons = sorted({e.label for entry in tested for e in entry.events}), []
+    for entry in tested:
+        events, end = [], 0
+        for label, steps in groupby(labels_by_video[entry.clip.id]):
+            start, end = end, end + len(list(steps))
+            events += [Event(start, end, label)] * bool(label)
+        scores = np.zeros((end, len(classes)), np.float32)
+        timeline = Timeline(entry.clip.video, classes, np.arange(end + 1.0), scores, events)
+        comparisons.append(Comparison(timeline, entry.events))
+    return Scoreboard(comparisons, False).metrics()
+
+
+def speed():
+    """On the first fold, ever more epochs, until all five scores reach MS-TCN's final ones."""
+    spans, store, run = SALADS / "fold1.csv", _imported(1), FOLDER / "speed"
+    saved = FOLDER / "ms-tcn.json"
+    theirs = _timed(python, "-m", "benchmarks.peers.ms_tcn", spans, SALADS / "fold1", saved)
+    goal = _scored(json.loads(saved.read_text()), spans)
+    show("MS-TCN, eager", [goal], "; {:.1f} s, {:.1f} CPU s".format(*theirs))
+    for epochs in (2, 4, 8, 16, 32):
+        options = "--head=timeline", f"--set=epochs={epochs}", "--device=cpu", "--replace"
+        ours, found = _timed(longact, "train", spans, store, run, *options), evaluate(run)
+        show(f"longact, {epochs} epochs", [found], "; {:.1f} s, {:.1f} CPU s".format(*ours))
+        if all(found[name] >= goal[name] for name in SCORES):
+            print("To MS-TCN's score: {:.1f}x, and {:.1f}x in CPU time".format(*theirs / ours))
+            return
+    print("MS-TCN's score was not reached")
 
 
 def _extracted(make, backbone):
@@ -111,8 +160,8 @@ def length():
     site = str(plugin.install(folder / "site"))
     os.environ["PYTHONPATH"] = os.pathsep.join([site, *sys.path])
     for minutes in (1, 10, 100):
-        seconds = np.arange(minutes * 60 * 5) // 5
-        pictures = (np.full((32, 32, 3), 200 * (s % 20 < 5), np.uint8) for s in seconds)
+        times = np.arange(minutes * 60 * 5) // 5
+        pictures = (np.full((32, 32, 3), 200 * (s % 20 < 5), np.uint8) for s in times)
         write_video(folder / f"{minutes}.mp4", pictures, 5, options={"preset": "ultrafast"})
     rows = [("1.mp4", start, start + 5, "light") for start in (0, 20, 40)]
     write_table(spans := folder / "spans.csv", ["video", "start", "stop", "label"], rows)
@@ -130,4 +179,4 @@ def length():
 
 
 if __name__ == "__main__":
-    command_for(published, salads, ms_tcn, weizmann, jhmdb_i3d, jhmdb_xclip, length)()
+    command_for(published, salads, ms_tcn, speed, weizmann, jhmdb_i3d, jhmdb_xclip, length)()

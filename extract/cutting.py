@@ -17,7 +17,6 @@ from stores.fingerprints import fingerprints
 from stores.manifest import Manifest, read_manifest
 from stores.names import recording_stems, safe_stems
 from stores.progress import progress_bar
-from stores.tables import read_table
 
 # A point in time has no frames of its own, so it gets at least this much on each side.
 POINT_PAD_SECONDS = 1.0
@@ -58,10 +57,10 @@ def cut(
         progress: Show a progress bar.
     """
     require_within("pad", pad, 0, 1e6)
-    if Path(events).is_file() and not read_table(Path(events), ["video"]).rows:
-        return Cuts([], [])  # what `predict` prints for a quiet recording
+    if not (manifest := read_manifest(events, may_be_empty=True)).entries:
+        return Cuts([], [])
     wanted = {labels} if isinstance(labels, str) else set(labels)
-    clips = _plan(read_manifest(events), Path(folder), wanted)
+    clips = _plan(manifest, Path(folder), wanted)
     outcomes: dict[Path, VideoError | None] = {}
     todo, foreign = [], []
     for (path, clip), content in zip(clips.items(), fingerprints([*clips.values()]), strict=True):

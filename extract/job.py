@@ -104,7 +104,8 @@ def extract(
     refuse(
         Path(source),
         [
-            f"{clip.id}: is a point in time, which has no frames. For a timeline, pass --timeline"
+            f"{clip.id}: is a point in time, which has no frames. For a timeline, pass --timeline "
+            "or --whole"
             for clip in clips
             if clip.is_point
         ],

@@ -89,6 +89,11 @@ def train(
         warn_if_ungrouped(usable)
     if workflow.needs_validation and not usable.split("val"):
         log.warning("Too few clips or groups to set any aside for validation")
+    if not (all_clips or usable.split("val") or usable.split("test")):
+        log.warning(
+            "Nothing is held out, so `evaluate` cannot say how good the run is. That takes a "
+            "class in two or more groups or videos, or a `split` column with `test`"
+        )
 
     make_head = functools.partial(HEADS[name], recipe, clips.task, shape)
     require_room_for(make_head, device)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -120,13 +121,18 @@ def _as_dict(timeline: Timeline) -> dict[str, Any]:
     }
 
 
+def _label(saved: object) -> str:
+    """One form for an accent, however it was encoded."""
+    return normalize("NFC", str(saved))
+
+
 def _from_dict(saved: dict[str, Any]) -> Timeline:
-    classes, edges = list(map(str, saved["classes"])), np.array(saved["edges"], np.float64)
+    classes, edges = list(map(_label, saved["classes"])), np.array(saved["edges"], np.float64)
     scores = np.array(saved["scores"], np.float32)
     if edges.ndim != 1 or scores.shape != (len(edges) - 1, len(classes)):
         raise ValueError("its scores do not match its edges and classes")
     events = [
-        Event(float(e["start"]), float(e["stop"]), str(e["label"]), float(e["score"]))
+        Event(float(e["start"]), float(e["stop"]), _label(e["label"]), float(e["score"]))
         for e in saved["events"]
     ]
     times = np.abs([*edges, *(time for event in events for time in (event.start, event.stop))])

@@ -15,6 +15,7 @@ from stores.spec import FeatureSpec
 from stores.store import FeatureStore
 
 CHANGED = "its video, span or region has changed since extraction"
+NOT_EXTRACTED = "not extracted"
 
 
 @dataclass
@@ -131,7 +132,7 @@ def _select_imported(selection: Selection, clips: Iterable[Clip], folder: Path) 
 
 
 def _absence(failures: Mapping[str, str], names: Iterable[str]) -> str:
-    return next((failures[name] for name in names if name in failures), "not extracted")
+    return next((failures[name] for name in names if name in failures), NOT_EXTRACTED)
 
 
 def _segments_within(times: NDArray[np.float64], spec: FeatureSpec, clip: Clip) -> slice:

@@ -12,6 +12,7 @@ import pympi
 import pytest
 import yaml
 
+from stores.event_files import events_as_csv
 from stores.manifest import read_manifest
 from tests.support.numbered import write_numbered
 
@@ -309,13 +310,13 @@ def test_ms_tcn(longact):
     assert "4 lines, and its video 8 frames" in refusal
 
 
-EVENTS = """video,start,stop,region,label,split,group,score
-v/a/cam.mp4,0.0,0.500501,,<b> & "c",train,p1,0.9123
-v/a/cam.mp4,0.0,0.0,,'=call,train,p1,
-v/a/cam.mp4,0.25,1.0,,<b> & "c",train,p1,0.5
-v/a/cam.mp4,1.5,,,unannotated,train,p1,
-v/b/cam.mp4,0.4,0.8,"0.5,0,0.5,1",走る,test,p2,1.0
-v/é #1+%20.mp4,,,,,test,p3,
+EVENTS = """video,start,stop,region,label,split,subset,group,score
+v/a/cam.mp4,0.0,0.500501,,<b> & "c",train,,p1,0.9123
+v/a/cam.mp4,0.0,0.0,,'=call,train,,p1,
+v/a/cam.mp4,0.25,1.0,,<b> & "c",train,,p1,0.5
+v/a/cam.mp4,1.5,,,unannotated,train,,p1,
+v/b/cam.mp4,0.4,0.8,"0.5,0,0.5,1",走る,test,night,p2,1.0
+v/é #1+%20.mp4,,,,,test,,p3,
 """
 
 
@@ -337,6 +338,26 @@ def test_events_come_back_as_the_same_table(events, longact, tool):
     assert [row["video"] for row in table("moved.csv")] == [
         row["video"].replace("v/", "moved/") for row in events
     ]
+
+
+@pytest.mark.parametrize("tool", ["elan", "label-studio"])
+def test_imported_clips_keep_their_ids_in_another_folder(longact, tool):
+    Path("predicted").mkdir()
+    rows = ["video,start,stop,label", "a/r0,1.0,2.0,cut", "b/r0,3.0,4.0,cut"]
+    Path("predicted/events.csv").write_text("\n".join([*rows, "../away/c.mp4,0.0,1.0,cut"]))
+    longact("annotations", "predicted/events.csv", "to/correct", "--to", tool)
+    longact("manifest", "to/correct", "out.csv")
+    *imported, absent = sorted((row["video"] for row in table("out.csv")), key=len)
+    assert imported == ["a/r0", "b/r0"] and absent.endswith("/c.mp4")
+
+
+def test_a_prediction_without_events_is_accepted(longact):
+    Path("none.csv").write_text(events_as_csv([]))
+    longact("manifest", "none.csv", "out.csv")
+    assert Path("out.csv").read_text("utf-8-sig") == "video,start,stop,label\n"
+    assert "0 recordings" in longact("annotations", "out.csv", "there", "--to=elan").stderr
+    assert "holds no event" in longact("report", "none.csv").stderr
+    assert "No event was found" in Path("report.html").read_text()
 
 
 def test_corrections_made_with_pympi_come_back(events, longact):

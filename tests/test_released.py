@@ -2,7 +2,8 @@
 
 They must never be written anew. Those of 0.1.0 (commit 0c7cd82) and the imported ones hold made-up
 features from `tests.support.features`. The others, of 0.3.0 (commit 715a9b1), hold I3D's features
-of `tests.support.raw_videos`; `level/5.y4m` was missing, and the run `skipping` skipped it.
+of `tests.support.raw_videos`; `level/5.y4m` was missing, and the run `skipping` skipped it. The
+timeline of 0.4.0 (commit c934a70) is of imported noise with long and brief events.
 """
 
 import csv
@@ -59,6 +60,18 @@ def assert_same_scores(run, **options):
 )
 def test_a_released_run_gives_its_scores(tmp_path, run):
     assert_same_scores(shutil.copytree(RELEASED, tmp_path / "released") / run)
+
+
+def test_a_released_timeline_gives_its_events(tmp_path):
+    run = shutil.copytree(RELEASED / "0.4.0", tmp_path / "released") / "timeline"
+    shutil.rmtree(run / "evaluations")
+    evaluate(run, split="all", device="cpu")
+    saved, found = (
+        list(csv.reader((folder / "evaluations/all/events.csv").read_text().splitlines()[1:]))
+        for folder in (RELEASED / "0.4.0/timeline", run)
+    )
+    assert [row[:4] for row in found] == [row[:4] for row in saved]
+    assert [float(r[4]) for r in found] == pytest.approx([float(r[4]) for r in saved], abs=2e-4)
 
 
 @pytest.fixture

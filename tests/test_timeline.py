@@ -214,7 +214,8 @@ def spans_in(text):
 
 
 def test_from_video_to_events_in_every_form(filmed, longact, monkeypatch):
-    longact("train", "spans.csv", "s.zarr", "run", *QUICK_OPTIONS)
+    trained = longact("train", "spans.csv", "s.zarr", "run", *QUICK_OPTIONS)
+    assert "run: trained for 3 epochs" in trained.stderr and not trained.stdout
     found = api.evaluate("run")
     assert found.metrics["f1_50"] == 1
     saved = api.read_manifest(found.saved_in / "events.csv").entries
@@ -283,6 +284,21 @@ def test_gaps_from_damage_are_masked(here, longact):
     longact("extract", "spans.csv", "fixed.zarr", "--whole", "--segments=4")
     refusal = longact("train", "spans.csv", "fixed.zarr", "other", "--head=timeline", status=1)
     assert "extract --timeline" in refusal.stderr
+
+
+def test_a_forgotten_whole_is_named(here, longact):
+    write_table(Path("spans.csv"), COLUMNS, film("a.mp4", [("", 1), ("red", 2)]))
+    longact("extract", "spans.csv", "s.zarr", "--stride=3")
+    refusal = longact("train", "spans.csv", "s.zarr", "run", "--head=timeline", status=1)
+    assert "a.mp4: not extracted whole. Without --whole" in refusal.stderr
+
+
+def test_a_run_with_nothing_to_hold_out_says_so(tmp_path, caplog):
+    rows = [(*row, "one person") for row in made_up(tmp_path, 3, seconds=30)]
+    write_table(tmp_path / "spans.csv", [*COLUMNS, "group"], rows)
+    for all_clips in (True, False):
+        train(tmp_path, settings={"epochs": 1}, all_clips=all_clips, replace=True)
+        assert ("Nothing is held out" in caplog.text) != all_clips
 
 
 def test_labels_stay_text_in_subtitles_and_tables():

@@ -95,9 +95,20 @@ def test_a_flicker_is_overruled_but_a_class_of_brief_events_is_kept(steps_in_a_s
     scores[10:30, 0], scores[20, 0], scores[60, 0], scores[80, 1] = 0.9, 0.3, 0.7, 0.9
     scores = scores.repeat(steps_in_a_second, axis=0)
     arguments = scores, np.arange(len(scores) + 1) / steps_in_a_second, ["long", "brief"], [[0, 1]]
-    found = decode(*arguments, EventPrior.fit([usual], *arguments[2:]))
+    found = decode(*arguments, EventPrior.fit([usual], *arguments[2:]), brief_cost=2)
     assert [(e.start, e.stop, e.label) for e in found] == [(10, 30, "long"), (80, 81, "brief")]
     assert len(decode(*arguments, None)) == 4
+
+
+def test_brief_cost_drops_a_faint_brief_event_and_leaves_long_ones():
+    prior = EventPrior.fit(
+        [events((0, 30, "long"), (40, 45, "brief"))], ["long", "brief"], [[0, 1]]
+    )
+    scores = np.full((100, 2), 0.01, np.float32)
+    scores[10:40, 0], scores[60:65, 1], scores[80:85, 1] = 0.53, 0.9, 0.53
+    arguments = scores, np.arange(101.0), ["long", "brief"], [[0, 1]], prior
+    starts = [[event.start for event in decode(*arguments, cost)] for cost in (1, 2)]
+    assert starts == [[10, 60, 80], [10, 60]]
 
 
 def test_classes_share_a_track_unless_they_really_overlap():

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 from dataclasses import replace
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from heads.run import Run
 from heads.timeline.metrics import Comparison, Scoreboard
 from pipeline.demo.recordings import draw_recordings
 from pipeline.report.timelines import write_timeline_page
+from pipeline.report.timelines.prediction_files import source_from_file
 from pipeline.report.timelines.sources import Recording, Source
 from pipeline.report.timelines.stretches import disagreements, doubts
 from stores.clips import Clip
@@ -392,6 +394,16 @@ def test_a_saved_prediction_is_compared_with_the_truth(form, here, longact, visi
     page.click("#stretches >> text=taken for")
     assert number_in(picture_on_show(page)) == 6
     expect(page.locator("#likeliest-now")).to_have_text("60% run")
+
+
+@pytest.mark.parametrize("form", [timelines_as_json, events_as_csv])
+@pytest.mark.parametrize("labels", list(permutations(["caf\xe9", "cafe\u0301"])))
+def test_an_accent_matches_however_it_is_encoded(form, labels, tmp_path):
+    saved = tmp_path / ("a.json" if form is timelines_as_json else "a.csv")
+    saved.write_text(form([timeline_of("a", labels[:1], 9, [(1, 2, labels[0], 1)])]))
+    write_spans(tmp_path / "spans.csv", "a", [Event(1, 2, labels[1])])
+    (found,) = source_from_file(saved, tmp_path / "spans.csv").recordings
+    assert [e.label for e in found.truth + found.timeline.events] == ["caf\xe9"] * 2
 
 
 def test_switching_between_predictions_keeps_the_moment(here, longact, visit):

@@ -78,6 +78,8 @@ class TimelineTask(Task):
 
     def log_probabilities(self, logits: Tensor) -> Tensor:
         """A softmax over each track's classes and background, along the last axis."""
+        if len(self.tracks) == 1:  # picking columns would take a twentieth of the training time
+            return logits.float().log_softmax(-1)
         found = torch.empty_like(logits, dtype=torch.float32)
         for background, track in enumerate(self.tracks, start=len(self.names)):
             columns = [*track, background]

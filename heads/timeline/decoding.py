@@ -83,8 +83,13 @@ def decode(
     classes: Sequence[str],
     tracks: Sequence[Sequence[int]],
     prior: EventPrior | None,
+    brief_cost: float = 1.0,
 ) -> list[Event]:
-    """The events in `scores`, steps x classes. Without a prior, each step takes its best class."""
+    """The events in `scores`, steps x classes. Without a prior, each step takes its best class.
+
+    Noise more easily passes for a brief event than for a long one. So beginning an event costs
+    `brief_cost` times as much, but never more than for a class of typical length.
+    """
     events, step_seconds = [], float(np.median(np.diff(edges)))
     for track in tracks:
         own = scores[:, track].astype(np.float64)
@@ -97,7 +102,7 @@ def decode(
         if prior is None or not len(rivals):
             path = evidence.argmax(axis=1)
         else:
-            path = _best_path(evidence, prior, rivals, track, step_seconds)
+            path = _best_path(evidence, prior, rivals, track, step_seconds, brief_cost)
         changes = np.flatnonzero(np.diff(path, prepend=-1, append=-1))
         for first, end in pairwise(changes):
             if path[first] < len(rivals):
@@ -115,6 +120,7 @@ def _best_path(
     rivals: NDArray[np.int64],
     track: Sequence[int],
     step_seconds: float,
+    brief_cost: float,
 ) -> NDArray[np.int64]:
     """Each step's column of `evidence`, whose last one is the background.
 
@@ -133,7 +139,9 @@ def _best_path(
 
     counts = prior.successions[np.ix_([*rivals, -1], track)] + 0.5
     surprise = np.log(counts.max(axis=1, keepdims=True) / counts)[:, np.isin(track, rivals)]
-    entering = weights[:count] * (EVENT_COST + ORDER_COST * surprise)
+    entering = np.minimum(brief_cost * weights[:count], typical - 1) * (
+        EVENT_COST + ORDER_COST * surprise
+    )
     moves = np.full((len(of_state), len(of_state)), np.inf)
     moves[:count, :count], moves[count:, :count] = entering[:-1], entering
     np.fill_diagonal(moves, np.inf)

@@ -47,6 +47,7 @@ class TimelineSettings(Recipe):
     augment: bool = True
     adapt: bool = True  # pool and smooth to suit the length of events, and seek them out in crops
     decoding: Literal["viterbi", "steps"] = "viterbi"  # "steps" takes each step's best class
+    brief_cost: float = number(1.0, 0, 1000)  # see `decode`
     unfamiliar_margin: float = number(2.0, 1)  # see `Familiarity.relaxed`
 
     def __post_init__(self) -> None:
@@ -60,6 +61,7 @@ class TimelineHead(Head):
     summary = "finds when events happen in whole recordings, from a store at a fixed stride"
     task_kind = "timeline"
     presets = {
+        "default": {"epochs": 36, "smoothing": 0, "brief_cost": 2},
         "ms-tcn": {
             "segments": 16384,
             "batch_size": 1,
@@ -73,7 +75,7 @@ class TimelineHead(Head):
             "dropout": 0.5,
             "decoding": "steps",
             **dict.fromkeys(("linear", "residual", "recurrent", "augment", "adapt"), False),
-        }
+        },
     }
     task: TimelineTask
     centre: Tensor
@@ -164,15 +166,20 @@ class TimelineHead(Head):
         return F.avg_pool1d(padded, 2 * reach + 1, stride=1).transpose(1, 2)
 
     def loss(self, outputs: Tensors, batch: Batch, class_weights: Tensors) -> Tensor:
-        found, weight = outputs["log_probabilities"], self.settings.smoothing
+        found = outputs["log_probabilities"]
+        loss = self.task.loss({"label": found}, batch.targets, class_weights)
+        if self.settings.smoothing:
+            loss = loss + self._smoothing_loss(found, batch)
+        return loss + self._penalty * self.linear.weight.square().sum() if self.linear else loss
+
+    def _smoothing_loss(self, found: Tensor, batch: Batch) -> Tensor:
+        weight = self.settings.smoothing
         if self.settings.adapt:  # smoothing would wipe out events of a step or two
             weight *= min(1, (self._event_steps - 1) / (TYPICAL_EVENT_STEPS - 1))
         changes = (found[:, :, 1:] - found[:, :, :-1].detach()).square()
         changes = changes.clamp(max=LARGEST_SMOOTHED_CHANGE**2).mean(dim=-1).sum(dim=0)
         assert batch.mask is not None
-        roughness = (changes * batch.mask[:, 1:]).sum() / batch.mask.sum().clamp_min(1)
-        loss = self.task.loss({"label": found}, batch.targets, class_weights) + weight * roughness
-        return loss + self._penalty * self.linear.weight.square().sum() if self.linear else loss
+        return weight * (changes * batch.mask[:, 1:]).sum() / batch.mask.sum().clamp_min(1)
 
     @property
     def _event_steps(self) -> float:

@@ -13,6 +13,7 @@ from stores.errors import StoreError
 from stores.events import Event
 from stores.joining import JoinedSelection, select_joined
 from stores.manifest import UNANNOTATED, Entry, Manifest
+from stores.selection import NOT_EXTRACTED
 from stores.store import FeatureStore
 from stores.tables import refuse
 
@@ -21,6 +22,7 @@ FEW_RECORDINGS = 2
 BLOCKS = 5
 # Neighbouring moments look alike, so this share of a recording is left out between two blocks.
 MARGIN_SHARE, LONGEST_MARGIN_SECONDS = 0.02, 30.0
+NOT_WHOLE = "not extracted whole. Without --whole or --timeline, `extract` takes a table's spans"
 
 
 def select_recordings(
@@ -34,6 +36,10 @@ def select_recordings(
                 "needs them at a fixed stride. Make a new store with `longact extract --timeline`"
             )
     features = select_joined(stores, manifest, manifest.entries)
+    for part in (part for part in features.parts if not part.store.spec.is_imported):
+        part.missing |= {
+            id_: NOT_WHOLE for id_, why in part.missing.items() if why == NOT_EXTRACTED
+        }
     entries, problems = [], []
     for entry in manifest.entries:
         if features.holds(entry.clip.id):

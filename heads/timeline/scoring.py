@@ -42,7 +42,7 @@ def timeline_of(head: TimelineHead, steps: Steps, familiarity: Familiarity | Non
         )
     scores, task, clip = steps.unpool(pooled), head.task, steps.clip
     prior = head.prior if head.settings.decoding == "viterbi" else None
-    events = decode(scores, steps.edges, task.names, task.tracks, prior)
+    events = decode(scores, steps.edges, task.names, task.tracks, prior, head.settings.brief_cost)
     video = Path(clip.id.removesuffix(clip.extent)) if steps.is_imported else clip.video
     return Timeline(video, task.names, steps.edges, scores, events, clip.region, clip.fps)
 

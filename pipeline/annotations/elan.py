@@ -57,9 +57,10 @@ def read(path: Path, reading: Reading) -> list[Recording]:
                 # With a negative origin, the annotations begin before the video does.
                 if stop > 0 or start == 0:
                     events.append(checked_event(max(0, start), stop, label))
-        video = reading.videos.at(stated or [f"{path.stem}.mp4"], path)
+        kept = header.findtext(f"*[@NAME='{originals.KEY}']")
+        video = reading.videos.at(stated or [f"{path.stem}.mp4"], path, originals.imported_id(kept))
         recording = Recording(Clip("", video), events, origin=str(path), tracks=frozenset(chosen))
-        return [originals.restored(recording, header.findtext(f"*[@NAME='{originals.KEY}']"))]
+        return [originals.restored(recording, kept)]
 
 
 def _medium(header: Element) -> tuple[list[str], float]:

@@ -49,7 +49,10 @@ def export_annotations(
     if tool == "elan" and (fps or url):
         raise SettingsError("--fps and --url are for label-studio")
     require_within("fps", fps, 1, 10_000)
-    manifest, folder = read_manifest(events), Path(folder)
+    manifest, folder = read_manifest(events, may_be_empty=True), Path(folder)
+    if not manifest.entries:
+        log.warning("%s: holds no event. To check a quiet video, add a row that names it", events)
+        return 0
     recordings, classes = recordings_of(manifest), classes_of(manifest)
     in_xml = [*classes, *(str(r.clip.video) for r in recordings if tool == "elan")]
     if unfit := next(filter(_UNFIT_FOR_XML.search, in_xml), None):

@@ -81,7 +81,10 @@ def import_annotations(
         log.info(listing("These recordings have no event, and so count as background:", empty))
     wanted = {recording.clip.video for recording in recordings}
     if absent := sorted(video.name for video in wanted if not video.exists()):
-        message = "%d of the %d videos were not found, such as %s; name their folder with --videos"
+        message = (
+            "%d of the %d videos were not found, such as %s. Unless their features are imported, "
+            "name their folder with --videos"
+        )
         log.warning(message, len(absent), len(wanted), absent[0])
     return len(manifest.entries) - len(empty)
 

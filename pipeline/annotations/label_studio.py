@@ -63,9 +63,10 @@ def read(path: Path, reading: Reading) -> list[Recording]:
                 for span in region["ranges"]
                 for label in region.get(_TYPE) or [UNANNOTATED]
             ]
-            video = reading.videos.at(_stated_paths(task.data), path)
+            kept = task.data.get(originals.KEY)
+            video = reading.videos.at(_stated_paths(task.data), path, originals.imported_id(kept))
             recording = Recording(Clip("", video), events, origin=f"task {task.id} of {path}")
-            recordings.append(originals.restored(recording, task.data.get(originals.KEY)))
+            recordings.append(originals.restored(recording, kept))
     if left_out := len(tasks) - len(recordings):
         log.warning("%s: leaving out %d tasks that are skipped or not annotated", path, left_out)
     return recordings

@@ -1,4 +1,4 @@
-"""Keeping what an annotation tool cannot hold: scores, exact times, points, splits and groups.
+"""Keeping what an annotation tool cannot hold: scores, exact times, points, splits and ids.
 
 These go into the tool's file as one piece of JSON. An event that comes back unchanged is restored
 from it. One that was corrected has its new times and no score.
@@ -15,6 +15,7 @@ from stores.events import Event
 from stores.regions import Region
 
 KEY = "longact"
+_COLUMNS = ("split", "group", "subset")
 
 
 def as_text(recording: Recording, written: Sequence[Event]) -> str:
@@ -23,8 +24,16 @@ def as_text(recording: Recording, written: Sequence[Event]) -> str:
         [shown.start, shown.stop, e.label, e.start, None if math.isinf(e.stop) else e.stop, e.score]
         for shown, e in zip(written, recording.events, strict=True)
     ]
-    clip, kept = recording.clip, {"split": recording.split, "group": recording.group}
+    clip, kept = recording.clip, {column: getattr(recording, column) for column in _COLUMNS}
+    name = clip.id.removesuffix(clip.extent)
+    # A name that is no file, and that stays below the table's folder, is an imported clip's id.
+    if not clip.video.exists() and clip.video.as_posix().endswith(f"/{name}"):
+        kept["id"] = name
     return json.dumps({**kept, "region": clip.region, "fps": clip.fps, "events": events})
+
+
+def imported_id(text: str | None) -> str | None:
+    return json.loads(text).get("id") if text else None
 
 
 def restored(recording: Recording, text: str | None) -> Recording:
@@ -45,4 +54,5 @@ def restored(recording: Recording, text: str | None) -> Recording:
         events=[event for _, event in sorted(events, key=lambda pair: pair[0])],
         split=str(saved["split"]),
         group=str(saved["group"]),
+        subset=str(saved.get("subset", "")),
     )

@@ -33,6 +33,7 @@ class Recording:
     events: list[Event]
     split: str = ""
     group: str = ""
+    subset: str = ""
     origin: str = ""
     tracks: frozenset[str] = field(default_factory=frozenset)
 
@@ -52,7 +53,7 @@ def recordings_of(manifest: Manifest) -> list[Recording]:
     if manifest.task is None:
         raise TableError(f"{manifest.source}: has no 'label' column, and so no events")
     entries = by_recording(manifest, with_scores=True).entries
-    return [Recording(e.clip, list(e.events), e.split, e.group) for e in entries]
+    return [Recording(e.clip, list(e.events), e.split, e.group, e.subset) for e in entries]
 
 
 def classes_of(manifest: Manifest) -> list[str]:
@@ -71,7 +72,7 @@ def as_manifest(source: Path, recordings: Iterable[Recording], classes: ClassLis
     refuse(source, [problem for parts in by_clip.values() for problem in _annotated_twice(parts)])
     entries = []
     for clip, parts in by_clip.items():
-        blank = Entry(clip, split=parts[0].split, group=parts[0].group)
+        blank = Entry(clip, split=parts[0].split, group=parts[0].group, subset=parts[0].subset)
         events = {(e.start, e.stop, e.label): e for part in parts for e in part.events}
         entries += [_row(blank, event) for event in in_order(events.values())] or [blank]
     return Manifest(source, entries, "single-label", classes)

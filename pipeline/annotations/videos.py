@@ -28,14 +28,19 @@ class VideoFinder:
         self._manifest_folder = manifest_folder.resolve()
         self._stated_as: dict[Path, set[str]] = {}
 
-    def at(self, stated: Sequence[str], annotations: Path) -> Path:
-        """The video for which a file of annotations states these paths, the likeliest first."""
+    def at(self, stated: Sequence[str], annotations: Path, imported_id: str | None = None) -> Path:
+        """The video for which a file of annotations states these paths, the likeliest first.
+
+        Without a video, `imported_id` is what the manifest names, whichever folder that is in.
+        """
         beside = annotations.parent.resolve()
         paths = [PurePosixPath(path.replace("\\", "/")) for path in stated]
         literal = [Path(os.path.normpath(beside / path)) for path in paths]
         video = self._search(paths, annotations)
         if video is None and (unmoved := next(filter(os.path.isfile, literal), None)):
             return unmoved
+        if video is None and imported_id:
+            return self._manifest_folder / imported_id
         moved = (beside.joinpath(*p.parts[n:]) for p in paths for n in range(1, len(p.parts)))
         video = video or next(filter(os.path.isfile, moved), None)
         if video is None:

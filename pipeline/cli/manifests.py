@@ -73,6 +73,9 @@ def manifest(
         raise click.UsageError("--tier, --prefix and --fps go with --from")
     if dataset is None and (videos or split):
         raise click.UsageError("--videos and --split go with --dataset or --from")
-    listed = read_dataset(dataset, source, videos, split) if dataset else read_manifest(source)
+    if dataset:
+        listed = read_dataset(dataset, source, videos, split)
+    else:
+        listed = read_manifest(source, may_be_empty=True)
     write_manifest(listed, out, replace=replace)
     click.echo(f"{out}: {len(listed.entries)} clips", err=True)

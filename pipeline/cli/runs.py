@@ -55,7 +55,10 @@ def train(rules: Path | None, settings: dict[str, object], **options: Any) -> No
     from heads.training import train
 
     run = train(settings=settings | ({"rules": rules} if rules else {}), **options)
-    show_metrics(run.metrics)
+    if run.metrics.keys() > {"split", "epoch"}:
+        show_metrics(run.metrics)
+    else:  # there was no validation, so there is no score to show yet
+        click.echo(f"{run.folder}: trained for {run.metrics['epoch']} epochs", err=True)
 
 
 @click.command()

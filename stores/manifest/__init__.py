@@ -25,14 +25,15 @@ __all__ = [
 ]
 
 
-def read_manifest(source: PathName) -> Manifest:
+def read_manifest(source: PathName, *, may_be_empty: bool = False) -> Manifest:
     """Read a list of clips, refusing labels and splits that cannot be right.
 
     Args:
         source: A CSV or .xlsx table, or a folder of videos.
+        may_be_empty: Accept a header alone, which is what `predict --csv` prints for no event.
     """
     path = Path(source)
-    manifest = read_folder(path) if path.is_dir() else read_csv(path)
+    manifest = read_folder(path) if path.is_dir() else read_csv(path, may_be_empty=may_be_empty)
     check_labels(manifest, spans_may_coincide=True)
     return manifest
 

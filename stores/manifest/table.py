@@ -26,11 +26,13 @@ MAX_FPS = 1e6
 _UNFIT_FOR_A_CELL = re.compile(rf"[\r\n\\\udc80-\udcff]|^\s|\s$|^{URL_PREFIX}")
 
 
-def read_csv(path: Path, with_labels: bool = True, whole: bool = False) -> Manifest:
+def read_csv(
+    path: Path, with_labels: bool = True, whole: bool = False, may_be_empty: bool = False
+) -> Manifest:
     table = read_table(path, ["video"], CLIP_COLUMNS + LABEL_COLUMNS * with_labels)
     columns, problems = find_columns(table, with_labels)
     # Rows that are read by the wrong columns would each add a misleading problem.
-    refuse(path, problems if table.rows else ["lists no clips"])
+    refuse(path, problems if table.rows or may_be_empty else ["lists no clips"])
     task = _task(path, columns)
     if whole:  # an id names a span, so it is left out too
         columns = {m: name for m, name in columns.items() if m not in ("id", "start", "stop")}
@@ -92,7 +94,8 @@ def write_manifest(manifest: Manifest, path: PathName, replace: bool = False) ->
         "score": lambda entry: _or_blank(entry.score),
     }
     columns = {name: [cell(entry) for entry in manifest.entries] for name, cell in cells.items()}
-    used = {name: values for name, values in columns.items() if set(values) != {""}}
+    used = {name: values for name, values in columns.items() if set(values) - {""}}
+    used = used or {name: [] for name in ("video", "start", "stop", manifest.label_column)}
     write_table(path, list(used), zip(*used.values(), strict=True), replace)
     write_class_list(manifest.classes, path, replace)
 

@@ -46,7 +46,7 @@ def report_timelines(
         refuse_foreign_file(out, "a report", SIGNATURE)
         log.warning("The timelines get a page of their own: %s", out)
     predictions = [source_from_file(file, None if truth is None else Path(truth)) for file in files]
-    write_timeline_page([*map(source_from_run, runs), *predictions], out, videos)
+    write_timeline_page([*map(source_from_run, runs), *filter(None, predictions)], out, videos)
 
 
 def write_timeline_page(sources: Sequence[Source], out: Path, videos: Videos = "auto") -> None:

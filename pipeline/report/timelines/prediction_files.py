@@ -1,10 +1,12 @@
 """A source from what `predict` printed, as JSON or as a table, with or without the true events."""
 
+import logging
 import math
 import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 
@@ -30,9 +32,11 @@ UNKNOWN_LENGTH = (
     "end with its last event, so false alarms an hour may be overstated."
 )
 
+log = logging.getLogger("longact")
 
-def source_from_file(path: Path, truth: Path | None) -> Source:
-    """`truth` is a manifest of the annotated spans."""
+
+def source_from_file(path: Path, truth: Path | None) -> Source | None:
+    """`truth` is a manifest of the annotated spans. A table without rows has nothing to show."""
     annotations = _Annotations(truth, _events_in(read_manifest(truth))) if truth else None
     is_json = path.suffix.lower() == ".json"
     notes: list[str] = []
@@ -40,7 +44,10 @@ def source_from_file(path: Path, truth: Path | None) -> Source:
     if is_json and '"edges"' in read_text(path):
         recordings = _from_timelines(path, annotations, notes)
     else:
-        manifest = _read_clip_predictions(path) if is_json else read_csv(path)
+        manifest = _read_clip_predictions(path) if is_json else read_csv(path, may_be_empty=True)
+        if not (is_json or manifest.entries):
+            log.warning("%s: holds no event. Unlike a table, --json names quiet recordings", path)
+            return None
         has_scores = any(entry.score is not None for entry in manifest.entries)
         recordings = _from_events(path, _events_in(manifest), annotations, notes)
     if not recordings:
@@ -99,8 +106,14 @@ def _located(video: Path, listed_in: Path) -> Path:
 
 
 def _events_in(manifest: Manifest) -> list[ListedEvents]:
-    """The page has no use for splits, which may differ within a recording."""
-    entries = [replace(entry, split="", group="", subset="") for entry in manifest.entries]
+    """The page has no use for splits, which may differ within a recording.
+
+    Labels are normalised, since two files may encode the same accent differently.
+    """
+    entries = [
+        Entry(e.clip, tuple(normalize("NFC", label) for label in e.labels), score=e.score)
+        for e in manifest.entries
+    ]
     return recordings_of(replace(manifest, entries=entries))
 
 
