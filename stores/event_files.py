@@ -138,8 +138,10 @@ def _from_dict(saved: dict[str, Any]) -> Timeline:
     times = np.abs([*edges, *(time for event in events for time in (event.start, event.stop))])
     if not (times < MAX_SECONDS).all():
         raise ValueError("a time is not a number of seconds")
+    if (np.diff(edges) < 0).any() or any(event.stop < event.start for event in events):
+        raise ValueError("its times run backwards")
     if unknown := {event.label for event in events} - set(classes):
         raise ValueError(f"'{min(unknown)}' is not one of its classes")
-    region = Region(*saved["region"]) if "region" in saved else None
+    region = Region.parse(saved["region"]) if "region" in saved else None
     fps = float(saved["fps"]) if "fps" in saved else None
     return Timeline(Path(saved["video"]), classes, edges, scores, events, region, fps)

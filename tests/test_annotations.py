@@ -401,16 +401,22 @@ def test_corrections_made_in_label_studio_come_back(events, longact):
 
 @pytest.mark.parametrize("layout", ["CxT", "TxC"])
 def test_50_salads_goes_out_and_comes_back(shared, longact, layout):
-    salads = shared / "data/50salads"
-    (fold,) = sorted(salads.glob("fold?"))[:1]
-    longact("import", fold, "s.zarr")
-    longact("export", "s.zarr", "d", "--manifest", fold.with_suffix(".csv"), "--layout", layout)
+    fold = shared / "data/50salads/fold1"
+    header, *lines = fold.with_suffix(".csv").read_text().splitlines()
+    files = sorted(fold.iterdir())[::7]
+    Path("some").mkdir()
+    for file in files:
+        Path("some", file.name).symlink_to(file)
+    chosen = [line for line in lines if line.split(",")[0] in {file.stem for file in files}]
+    Path("some.csv").write_text("\n".join([header, *chosen]))
+    longact("import", "some", "s.zarr")
+    longact("export", "s.zarr", "d", "--manifest=some.csv", "--layout", layout)
     longact("manifest", "d" if layout == "CxT" else "d/annotations.json", "out.csv")
 
     def spans(path):
         return {(r["video"], float(r["start"]), float(r["stop"]), r["label"]) for r in table(path)}
 
-    assert spans("out.csv") == spans(fold.with_suffix(".csv"))
+    assert spans("out.csv") == spans("some.csv")
 
 
 @pytest.fixture

@@ -13,20 +13,16 @@ import pytest
 import longact as api
 from heads.splits import with_splits
 from heads.timeline.fitting import TimelineTrainer
-from pipeline.demo.encoding import write_video
 from stores.errors import StoreError, TableError
-from stores.event_files import events_as_csv, events_as_vtt
+from stores.event_files import events_as_csv, events_as_vtt, timelines_as_json
 from stores.manifest import read_manifest
 from stores.manifest.recordings import by_recording
 from stores.selection import select
 from stores.tables import write_table
 from tests.support.damage import damaged_recording
+from tests.support.timelines import COLUMNS, QUICK, QUICK_OPTIONS, film, timeline_of
 
-COLUMNS = ["video", "start", "stop", "label"]
-QUICK = {"epochs": 3, "channels": 16, "layers": 3, "segments": 32, "learning_rate": 0.02}
-QUICK_OPTIONS = ["--head=timeline", *(f"--set={name}={value}" for name, value in QUICK.items())]
 LOOKS = dict(zip(("cut", "mix", "talk", "knock"), 3 * np.eye(4, 12), strict=True))
-COLOURS = {"": (90, 90, 90), "red": (200, 60, 60), "green": (60, 200, 60)}
 
 
 def made_up(folder, recordings=5, seconds=120, step=0.5, labels=("cut", "mix"), name="s.zarr"):
@@ -183,18 +179,6 @@ def test_imported_recordings_are_predicted_by_their_ids(tmp_path, longact):
     assert "absent: not extracted" in result.stderr
 
 
-def film(path, scenes, seed=0):
-    """A video at 10 fps of (label or colour, seconds) scenes, and the rows of its spans."""
-    rng, pictures, rows = np.random.default_rng(seed), [], []
-    for scene, seconds in scenes:
-        if scene in ("red", "green"):
-            rows.append((str(path), len(pictures) / 10, len(pictures) / 10 + seconds, scene))
-        colours = COLOURS.get(scene, scene) + rng.integers(-25, 25, (10 * seconds, 3))
-        pictures += [np.full((32, 32, 3), colour.clip(0), np.uint8) for colour in colours]
-    write_video(Path(path), pictures, 10)
-    return rows
-
-
 @pytest.fixture
 def filmed(here, longact):
     rows = []
@@ -299,6 +283,20 @@ def test_a_run_with_nothing_to_hold_out_says_so(tmp_path, caplog):
     for all_clips in (True, False):
         train(tmp_path, settings={"epochs": 1}, all_clips=all_clips, replace=True)
         assert ("Nothing is held out" in caplog.text) != all_clips
+
+
+def test_an_edited_prediction_is_checked(tmp_path):
+    (saved,) = json.loads(timelines_as_json([timeline_of("a", ["x"], 1, [(0, 1, "x", 1)])]))
+
+    def read(**edits):
+        (tmp_path / "a.json").write_text(json.dumps([saved | edits]))
+        return api.read_timelines(tmp_path / "a.json")[0]
+
+    assert read(region=["0", "0", "0.5", "1"]).region == (0, 0, 0.5, 1)
+    backwards = {"events": [saved["events"][0] | {"start": 2}]}
+    for edits in ({"region": [None, 0, 1, 1]}, {"edges": [0, 2, 1]}, backwards):
+        with pytest.raises(TableError, match=r"a\.json: is not the timelines"):
+            read(**edits)
 
 
 def test_labels_stay_text_in_subtitles_and_tables():

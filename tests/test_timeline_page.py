@@ -15,7 +15,6 @@ from playwright.sync_api import expect, sync_playwright
 
 from heads.run import Run
 from heads.timeline.metrics import Comparison, Scoreboard
-from pipeline.demo.recordings import draw_recordings
 from pipeline.report.timelines import write_timeline_page
 from pipeline.report.timelines.prediction_files import source_from_file
 from pipeline.report.timelines.sources import Recording, Source
@@ -25,7 +24,7 @@ from stores.event_files import events_as_csv, timelines_as_json
 from stores.events import Event
 from stores.tables import write_table
 from tests.support.numbered import number_in, numbered_picture, whole_pictures, write_numbered
-from tests.support.timelines import noisy_timeline, timeline_of
+from tests.support.timelines import COLUMNS, QUICK_OPTIONS, film, noisy_timeline, timeline_of
 from tests.support.videos import decode
 
 CLASSES = ["walk", "run", "fall"]
@@ -377,7 +376,7 @@ def test_doubts_are_weak_events_and_near_misses():
 
 def write_spans(path, video, events):
     rows = [(video, event.start, event.stop, event.label) for event in events]
-    write_table(path, ["video", "start", "stop", "label"], rows)
+    write_table(path, COLUMNS, rows)
 
 
 @pytest.mark.parametrize("form", [timelines_as_json, events_as_csv])
@@ -458,11 +457,14 @@ def test_a_file_that_cannot_be_shown_is_refused(here, longact, name, content, op
 
 
 def test_from_videos_to_the_pages_of_a_run_a_prediction_and_a_sweep(here, longact, visit):
-    draw_recordings(here / "videos", 4, seed=0)
-    spans, quick = "videos/spans.csv", ["--head=timeline", "--set=epochs=1", "--set=channels=8"]
-    longact("extract", spans, "s.zarr", "--stride=8", "--whole")
+    scenes = [("", 2), ("red", 3), ("", 2), ("green", 3)]
+    rows = [row for n in range(4) for row in film(f"videos/take0{n}.mp4", scenes, n)]
+    spans, quick = "spans.csv", [*QUICK_OPTIONS, "--set=epochs=1"]
+    write_table(Path(spans), COLUMNS, rows)
+    longact("extract", spans, "s.zarr", "--stride=4", "--whole")
     longact("train", spans, "s.zarr", "run", *quick)
     metrics = json.loads(longact("evaluate", "run", "--json").stdout)
+    assert metrics["f1_10"] > 0
     (tested,) = Run("run").manifest.split("test")
     video = tested.clip.video
     (here / "new.json").write_text(longact("predict", "run", video, "--json").stdout)
@@ -476,7 +478,7 @@ def test_from_videos_to_the_pages_of_a_run_a_prediction_and_a_sweep(here, longac
     assert page.get_attribute("video", "src") == f"videos/{video.name}"
 
     longact("sweep", spans, "s.zarr", "sweep", *quick, "--folds=2", "--seeds=1")
-    longact("train", spans, "s.zarr", "clips", "--head=pooling", "--set=epochs=1")
+    longact("train", spans, "s.zarr", "clips", "--head=pooling", "--preset=plain", "--set=epochs=1")
     shutil.copy(here / "videos/take01.mp4", here / "videos/take00.mp4")
     longact("report", "sweep", "clips", "--out=sweep.html")
     assert "pooling" in (here / "sweep.html").read_text()

@@ -35,11 +35,7 @@ def select_recordings(
                 f"{store.location}: has a fixed number of segments for each clip, but a timeline "
                 "needs them at a fixed stride. Make a new store with `longact extract --timeline`"
             )
-    features = select_joined(stores, manifest, manifest.entries)
-    for part in (part for part in features.parts if not part.store.spec.is_imported):
-        part.missing |= {
-            id_: NOT_WHOLE for id_, why in part.missing.items() if why == NOT_EXTRACTED
-        }
+    features = _select(stores, manifest)
     entries, problems = [], []
     for entry in manifest.entries:
         if features.holds(entry.clip.id):
@@ -77,8 +73,16 @@ def in_blocks_if_few(
             _blocks(entry, _edges(features, entry)) if features.holds(entry.clip.id) else [entry]
         )
     ]
-    stores = [part.store for part in features.parts]
-    return replace(manifest, entries=blocks), select_joined(stores, manifest, blocks)
+    manifest = replace(manifest, entries=blocks)
+    return manifest, _select([part.store for part in features.parts], manifest)
+
+
+def _select(stores: Sequence[FeatureStore], manifest: Manifest) -> JoinedSelection:
+    features = select_joined(stores, manifest, manifest.entries)
+    for part in (part for part in features.parts if not part.store.spec.is_imported):
+        absent = [id_ for id_, cause in part.missing.items() if cause == NOT_EXTRACTED]
+        part.missing |= dict.fromkeys(absent, NOT_WHOLE)
+    return features
 
 
 def _edges(features: JoinedSelection, entry: Entry) -> NDArray[np.float64]:

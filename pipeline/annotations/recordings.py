@@ -33,9 +33,9 @@ class Recording:
     events: list[Event]
     split: str = ""
     group: str = ""
-    subset: str = ""
     origin: str = ""
     tracks: frozenset[str] = field(default_factory=frozenset)
+    subset: str = ""
 
 
 def checked_event(start: float, stop: float, label: str) -> Event:
@@ -53,7 +53,7 @@ def recordings_of(manifest: Manifest) -> list[Recording]:
     if manifest.task is None:
         raise TableError(f"{manifest.source}: has no 'label' column, and so no events")
     entries = by_recording(manifest, with_scores=True).entries
-    return [Recording(e.clip, list(e.events), e.split, e.group, e.subset) for e in entries]
+    return [Recording(e.clip, list(e.events), e.split, e.group, subset=e.subset) for e in entries]
 
 
 def classes_of(manifest: Manifest) -> list[str]:

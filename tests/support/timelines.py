@@ -1,11 +1,29 @@
-"""Made-up timelines for the page, whose true and predicted events are known."""
+"""Made-up recordings and timelines, whose true and predicted events are known."""
 
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
+from pipeline.demo.encoding import write_video
 from stores.events import Event, Timeline
+
+COLUMNS = ["video", "start", "stop", "label"]
+QUICK = {"epochs": 3, "channels": 16, "layers": 3, "segments": 32, "learning_rate": 0.02}
+QUICK_OPTIONS = ["--head=timeline", *(f"--set={name}={value}" for name, value in QUICK.items())]
+COLOURS = {"": (90, 90, 90), "red": (200, 60, 60), "green": (60, 200, 60)}
+
+
+def film(path, scenes, seed=0):
+    """A video at 10 fps of (label or colour, seconds) scenes, and the rows of its spans."""
+    rng, pictures, rows = np.random.default_rng(seed), [], []
+    for scene, seconds in scenes:
+        if scene in ("red", "green"):
+            rows.append((str(path), len(pictures) / 10, len(pictures) / 10 + seconds, scene))
+        colours = COLOURS.get(scene, scene) + rng.integers(-25, 25, (10 * seconds, 3))
+        pictures += [np.full((32, 32, 3), colour.clip(0), np.uint8) for colour in colours]
+    write_video(Path(path), pictures, 10)
+    return rows
 
 
 def timeline_of(video, classes, seconds, events, step=0.5):

@@ -123,7 +123,7 @@ def _read_clip_predictions(path: Path) -> Manifest:
     with expecting(path, "the output of `predict --json`"):
         for made in read_json(path):
             start, stop = float(made.get("start", 0)), made.get("stop") and float(made["stop"])
-            region = Region(*made["region"]) if "region" in made else None
+            region = Region.parse(made["region"]) if "region" in made else None
             clip = Clip("", Path(made["video"]), start, stop, region=region)
             labels = made["label"] or []
             entries += [
