@@ -13,6 +13,7 @@ from stores.errors import StoreError
 from stores.events import Event
 from stores.joining import JoinedSelection, select_joined
 from stores.manifest import UNANNOTATED, Entry, Manifest
+from stores.selection import NOT_EXTRACTED
 from stores.store import FeatureStore
 from stores.tables import refuse
 
@@ -21,6 +22,7 @@ FEW_RECORDINGS = 2
 BLOCKS = 5
 # Neighbouring moments look alike, so this share of a recording is left out between two blocks.
 MARGIN_SHARE, LONGEST_MARGIN_SECONDS = 0.02, 30.0
+NOT_WHOLE = "not extracted whole. Without --whole or --timeline, `extract` takes a table's spans"
 
 
 def select_recordings(
@@ -33,7 +35,7 @@ def select_recordings(
                 f"{store.location}: has a fixed number of segments for each clip, but a timeline "
                 "needs them at a fixed stride. Make a new store with `longact extract --timeline`"
             )
-    features = select_joined(stores, manifest, manifest.entries)
+    features = _select(stores, manifest)
     entries, problems = [], []
     for entry in manifest.entries:
         if features.holds(entry.clip.id):
@@ -71,8 +73,16 @@ def in_blocks_if_few(
             _blocks(entry, _edges(features, entry)) if features.holds(entry.clip.id) else [entry]
         )
     ]
-    stores = [part.store for part in features.parts]
-    return replace(manifest, entries=blocks), select_joined(stores, manifest, blocks)
+    manifest = replace(manifest, entries=blocks)
+    return manifest, _select([part.store for part in features.parts], manifest)
+
+
+def _select(stores: Sequence[FeatureStore], manifest: Manifest) -> JoinedSelection:
+    features = select_joined(stores, manifest, manifest.entries)
+    for part in (part for part in features.parts if not part.store.spec.is_imported):
+        absent = [id_ for id_, cause in part.missing.items() if cause == NOT_EXTRACTED]
+        part.missing |= dict.fromkeys(absent, NOT_WHOLE)
+    return features
 
 
 def _edges(features: JoinedSelection, entry: Entry) -> NDArray[np.float64]:
