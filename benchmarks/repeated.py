@@ -18,17 +18,22 @@ def repeated_clip(count):
     longact("extract", video.parent, one, "--weights", I3D_WEIGHTS, "--segments=64")
     shutil.rmtree(WORK / f"repeated-{count}", ignore_errors=True)
     folder = WORK / f"repeated-{count}/videos"
-    # The features are the real clip's. A small video of its length stands in for each copy of it.
-    content = draw_video(WORK / "stand-in.mp4", 30, fps=1).read_bytes()
-    for number in range(count):
-        path = folder / f"class{number % CLASSES}/{number}.mp4"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        # An empty MP4 box that holds a number, so that no two count as copies.
-        path.write_bytes(content + b"\0\0\0\x10free" + number.to_bytes(8))
+    stand_in_videos(folder, count)
     manifest, store = folder.with_suffix(".csv"), folder.with_suffix(".zarr")
     longact("manifest", folder, manifest)
     fill_with_copies(store, manifest, one)
     return manifest
+
+
+def stand_in_videos(folder, count):
+    """Small videos of the real clip's length, in a sub-folder for each class."""
+    content = draw_video(WORK / "stand-in.mp4", 30, fps=1).read_bytes()
+    paths = [folder / f"class{number % CLASSES}/{number}.mp4" for number in range(count)]
+    for number, path in enumerate(paths):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # An empty MP4 box that holds a number, so that no two count as copies.
+        path.write_bytes(content + b"\0\0\0\x10free" + number.to_bytes(8))
+    return paths
 
 
 def fill_with_copies(store, manifest, original):

@@ -7,11 +7,11 @@ from typing import Self
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy.optimize import minimize
 from torch import Tensor
 
 from heads.base import Tensors
 from heads.intervals import UPPER_QUANTILE, is_clear_gain
+from heads.linear import minimise
 from heads.splits import group_numbers
 from heads.tasks import Task
 from stores.manifest import Entry
@@ -50,6 +50,28 @@ class Calibration:
         }
 
 
+@dataclass(frozen=True)
+class Trial:
+    """How some paths fare on held-out clips, once they are calibrated."""
+
+    calibration: Calibration
+    main_metric: float
+    losses: NDArray[np.floating]  # of each clip
+    groups: NDArray[np.intp]
+
+    @property
+    def is_flawless(self) -> bool:
+        """Whether nothing can improve on it."""
+        return self.main_metric >= 1
+
+    def has_clearly_less_loss(self, than: Self, confidence: float = UPPER_QUANTILE) -> bool:
+        return is_clear_gain(than.losses - self.losses, self.groups, confidence)
+
+    def improves(self, on: Self, confidence: float = UPPER_QUANTILE) -> bool:
+        """Whether the answers are better, and not only surer, by more than chance."""
+        return self.main_metric > on.main_metric and self.has_clearly_less_loss(on, confidence)
+
+
 class HeldOut:
     """Clips with logits from models that did not learn from them."""
 
@@ -63,46 +85,29 @@ class HeldOut:
     def calibrate(self, logits: PathLogits) -> Calibration:
         """The calibration with the least log loss."""
         start = Calibration.neutral(self._task, list(logits))
-        count = start.factors.numel()
+        log_factors, offsets = torch.zeros_like(start.factors), torch.zeros_like(start.offsets)
 
-        def calibration(values: Tensor) -> Calibration:
-            log_factors = values[:count].view_as(start.factors)
-            return Calibration(start.factors * log_factors.exp(), values[count:])
+        def calibration() -> Calibration:
+            # Without bounds, a trial step can overflow where a path's logits are very large.
+            return Calibration(start.factors * log_factors.clamp(-20, 10).exp(), offsets)
 
-        def loss_and_gradient(point: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
-            values = torch.tensor(point, dtype=torch.float32, requires_grad=True)
-            prior = values.square().sum() / (2 * PRIOR_SPREAD**2)
-            loss = (self._losses(calibration(values), logits).sum() + prior) / len(self)
-            return loss.item(), torch.autograd.grad(loss, values)[0].double().numpy()
+        def objective() -> Tensor:
+            prior = (log_factors.square().sum() + offsets.square().sum()) / (2 * PRIOR_SPREAD**2)
+            return (self._losses(calibration(), logits).sum() + prior) / len(self)
 
-        # Without bounds, a trial step can overflow where a path's logits are very large.
-        zeros = np.zeros(count + len(start.offsets))
-        found = minimize(loss_and_gradient, zeros, jac=True, bounds=[(-20, 10)] * len(zeros))
-        return calibration(torch.tensor(found.x, dtype=torch.float32))
+        minimise(objective, [log_factors, offsets])
+        return calibration()
 
-    def main_metric(self, logits: PathLogits) -> float:
-        scores = self._task.scores(self.calibrate(logits).apply(self._task, logits))
-        as_arrays = {output: values.numpy() for output, values in scores.items()}
-        return self._task.main_metric(self._task.measure(self._entries, as_arrays))
+    def trial(self, logits: PathLogits) -> Trial:
+        calibration = self.calibrate(logits)
+        scores = self._task.scores(calibration.apply(self._task, logits))
+        metrics = self._task.measure(self._entries, {o: s.numpy() for o, s in scores.items()})
+        losses = self._losses(calibration, logits).numpy()
+        return Trial(calibration, self._task.main_metric(metrics), losses, self._groups)
 
-    def clearly_prefers(
-        self, logits: PathLogits, to: PathLogits, confidence: float = UPPER_QUANTILE
-    ) -> bool:
-        """Whether `logits` have a lower loss by more than chance, once both are calibrated."""
-        new, old = (self._losses(self.calibrate(each), each) for each in (logits, to))
-        return is_clear_gain((old - new).numpy(), self._groups, confidence)
-
-    def improves(
-        self, logits: PathLogits, on: PathLogits, confidence: float = UPPER_QUANTILE
-    ) -> bool:
-        """Whether `logits` give better answers, and not only surer ones, by more than chance."""
-        is_ahead = self.main_metric(logits) > self.main_metric(on)
-        return is_ahead and self.clearly_prefers(logits, on, confidence)
-
-    def beats_guessing(self, logits: PathLogits) -> bool:
-        """Whether `logits` clearly say more than how frequent each class is."""
-        frequencies = self._task.frequencies(self._entries)
-        return self.clearly_prefers(logits, to={LINEAR: self._task.logits(frequencies)})
+    def guessing(self) -> Trial:
+        """The trial of knowing only how frequent each class is."""
+        return self.trial({LINEAR: self._task.logits(self._task.frequencies(self._entries))})
 
     def _losses(self, calibration: Calibration, logits: PathLogits) -> Tensor:
         calibrated = calibration.apply(self._task, logits)

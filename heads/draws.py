@@ -28,6 +28,8 @@ def evaluation_draws(
     else:
         # RandomState's stream is frozen, so a run's scores survive an upgrade of NumPy.
         indices = np.random.RandomState(0).randint(edges[:-1], edges[1:], (draws, wanted))
+    if order == "natural":  # seeding a generator takes longer than scoring a small clip
+        return indices
     return _ordered(indices, order, np.random.RandomState(zlib.crc32(clip_id.encode())))
 
 

@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import get_args
 
 from heads.labelled_clips import available
+from heads.model import Scored
 from heads.recipe import Order
 from heads.run import Run
 from heads.run_data import own_features, used_in_training
 from heads.run_files import EVALUATIONS, METRICS, RECORD
 from heads.tasks import Metrics, Scores, Task
 from heads.workflows import workflow_for
+from longact_runtime.cores import obeying_cores
 from longact_runtime.devices import choose_device
 from stores.errors import RunError, SettingsError, TableError
 from stores.events import Timeline
@@ -57,6 +59,7 @@ class Evaluation:
         write_json(folder / METRICS, self.metrics)
 
 
+@obeying_cores
 def evaluate(
     run: PathName,
     *,
@@ -67,6 +70,7 @@ def evaluate(
     with_stores: Sequence[Where] = (),
     out: PathName | None = None,
     device: str = "auto",
+    cores: int | None = None,
     skip_missing: bool = False,
 ) -> Evaluation:
     """Score a run, and save its metrics and each clip's prediction.
@@ -80,12 +84,15 @@ def evaluate(
         with_stores: The stores to join to it, instead of the run's own.
         out: The folder to save in, instead of one inside the run.
         device: "auto", "cpu", "cuda" or "cuda:N".
+        cores: CPU cores to use. By default all.
         skip_missing: Leave out the clips that the store lacks, instead of refusing.
     """
     opened = Run(run)
     if out is not None:
         _require_free(Path(out), opened.task)
-    evaluation = assess(opened, split, order, manifest, store, with_stores, device, skip_missing)
+    (evaluation,) = assess(
+        opened, split, [order], manifest, store, with_stores, device, skip_missing
+    )
     folder = opened.folder / EVALUATIONS / evaluation.name if out is None else Path(out)
     evaluation.save(folder)
     return replace(evaluation, saved_in=folder)
@@ -94,15 +101,15 @@ def evaluate(
 def assess(
     run: Run,
     split: str = "test",
-    order: Order = "natural",
+    orders: Sequence[Order] = ("natural",),
     manifest: PathName | None = None,
     store: Where | None = None,
     with_stores: Sequence[Where] = (),
     device: str = "auto",
     skip_missing: bool = False,
-) -> Evaluation:
-    """Score a run as `evaluate` does, without saving anything."""
-    if order not in get_args(Order):
+) -> list[Evaluation]:
+    """Score a run as `evaluate` does, in each of the orders, without saving anything."""
+    for order in set(orders) - set(get_args(Order)):
         raise SettingsError(f"no order is named '{order}'; choose from: natural, reversed, random")
     workflow = workflow_for(run.task.kind)
     clip_list = run.manifest if manifest is None else workflow.entries_of(read_manifest(manifest))
@@ -125,24 +132,31 @@ def assess(
 
     is_own_val = manifest is None and split == "val"
     model = run.load_model(choose_device(device), before_refit=is_own_val)
-    scores, unfamiliar = workflow.score(model, features, entries, run.input_length, order)
     rows = [row for row, entry in enumerate(entries) if clip_list.is_labelled(entry)]
-    metrics: Metrics = {"split": split, "order": order, "clips": 0}
-    if rows:
-        labelled = {output: values[rows] for output, values in scores.items()}
-        metrics |= workflow.measure(run.task, [entries[row] for row in rows], labelled)
-    if len(rows) < len(entries):
-        metrics["unlabelled_clips"] = len(entries) - len(rows)
-    metrics |= model.describe()
-    if unfamiliar.any():
-        metrics["unfamiliar_clips"] = int(unfamiliar.sum())
-    if len(entries) < asked_for:
-        metrics["skipped_clips"] = asked_for - len(entries)
-    if manifest is not None and (seen := used_in_training(run, features.main, entries)):
+    seen = 0 if manifest is None else used_in_training(run, features.main, entries)
+    if seen:
         log.warning("%d of these clips were used in training, which inflates the score", seen)
-        metrics["clips_used_in_training"] = seen
     prefix = "" if manifest is None else f"{clip_list.source.resolve().stem}-"
-    return Evaluation(run.task, entries, scores, metrics, prefix + _folder_name(split, order))
+
+    def evaluation(order: Order, scored: Scored) -> Evaluation:
+        metrics: Metrics = {"split": split, "order": order, "clips": 0}
+        if rows:
+            labelled = {output: values[rows] for output, values in scored.scores.items()}
+            metrics |= workflow.measure(run.task, [entries[row] for row in rows], labelled)
+        if len(rows) < len(entries):
+            metrics["unlabelled_clips"] = len(entries) - len(rows)
+        metrics |= model.describe()
+        if scored.unfamiliar.any():
+            metrics["unfamiliar_clips"] = int(scored.unfamiliar.sum())
+        if len(entries) < asked_for:
+            metrics["skipped_clips"] = asked_for - len(entries)
+        if seen:
+            metrics["clips_used_in_training"] = seen
+        name = prefix + _folder_name(split, order)
+        return Evaluation(run.task, entries, scored.scores, metrics, name)
+
+    by_order = workflow.score(model, features, entries, run.input_length, orders)
+    return list(map(evaluation, orders, by_order))
 
 
 def saved_evaluation(run: Run, split: str, order: Order) -> Evaluation | None:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 MAX_REFERENCES = 4096
+VECTORS_AT_ONCE = 512
 QUANTILE = 0.99
 # Footage counts as blank if it is this much nearer to a black picture than to any training clip.
 BLANK_SHARE = 0.3
@@ -41,7 +42,8 @@ class Familiarity:
 
     def is_unfamiliar(self, vectors: Tensor) -> NDArray[np.bool_]:
         """For each feature vector, whether it is unlike all those of training."""
-        nearest = _distances(vectors, self.references.float()).amin(dim=1)
+        references, parts = self.references.float(), vectors.split(VECTORS_AT_ONCE)
+        nearest = torch.cat([_distances(part, references).amin(dim=1) for part in parts])
         unfamiliar = nearest > self.limit
         if self.blank is not None:
             unfamiliar |= _distances(vectors, self.blank[None])[:, 0] < BLANK_SHARE * nearest

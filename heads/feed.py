@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn import functional as F
 
 MEMORY_GB = 4.0
 
@@ -49,7 +50,9 @@ def read_input(
         chosen = valid[torch.linspace(0, len(valid) - 1, length).round().long().numpy()]
         features, times = features[chosen], times[chosen]
     stored = torch.from_numpy(features)
-    return ClipInput(reduce(stored), torch.from_numpy(times), stored.mean(dim=(1, 2)))
+    # This is ten times as fast as `mean`, which first copies all to single precision.
+    pooled = F.avg_pool2d(stored.movedim(-1, 1), stored.shape[1:3]).flatten(1)
+    return ClipInput(reduce(stored), torch.from_numpy(times), pooled)
 
 
 class Feed:

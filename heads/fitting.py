@@ -1,7 +1,8 @@
 """How a model is fitted. It never gets the test clips.
 
-1. The head learns from the training clips, and the validation clips choose its epoch.
-2. The linear path, if there is one, is cross-validated. With few validation clips, so is the head.
+1. The linear path, if there is one, is cross-validated.
+2. The head learns from the training clips, and the validation clips choose its epoch. If they are
+   few, it is cross-validated too.
 3. The held-out logits decide whether the head adds to the linear path, and calibrate the scores.
 4. With `refit`, both learn again from the training and validation clips together.
 """
@@ -14,10 +15,10 @@ from pathlib import Path
 import torch
 
 from heads.base import Head, Tensors, concatenated
-from heads.calibration import LINEAR, NETWORK, Calibration, HeldOut
+from heads.calibration import LINEAR, NETWORK, Calibration, HeldOut, Trial
 from heads.familiarity import Familiarity
 from heads.feed import Feed
-from heads.linear_tuning import LinearFitter
+from heads.linear_tuning import LinearFitter, Tuned
 from heads.loop import ENOUGH_HELD_OUT_CLIPS, Progress, Trainer
 from heads.memory import explaining_no_memory
 from heads.metrics import measure
@@ -62,8 +63,19 @@ class Fitting:
         self._class_weights = self._task.class_weights(self._recipe.class_weights, clips.train)
 
     def fit(self, folder: Path, show_progress: bool) -> Fitted:
-        progress = self._first.fit(checkpoint_of(folder, 0), show_progress)
-        head, (train, val) = self._first.head, self._clips
+        task, recipe, (train, val) = self._task, self._recipe, self._clips
+        folds = validation_folds(self._clips, HELD_OUT_CLIPS_FOR_LINEAR if recipe.linear else 0)
+        held_out = self._held_out(folds) if folds else None
+        linear = tuned = None
+        if recipe.linear:
+            linear = LinearFitter.usual(task, self._feed, train, self._class_weights, self._device)
+        if linear and held_out:
+            may_see_order = recipe.linear_terms > 1 and recipe.order == "natural"
+            tuned = linear.tuned(folds, held_out, may_see_order)
+            linear = tuned.fitter
+            if tuned.trial.is_flawless:  # the head will only be looked at, in the report
+                self._first.shorten()
+        progress, head = self._first.fit(checkpoint_of(folder, 0), show_progress), self._first.head
 
         @cache
         def train_again(number: int, entries: tuple[Entry, ...]) -> Head:
@@ -76,7 +88,13 @@ class Fitting:
         def head_of(number: int, fold: Fold) -> Head:
             return head if fold.train == train else train_again(number + 2, tuple(fold.train))
 
-        linear, calibration = self._weigh(head_of)
+        if not held_out:
+            calibration = Calibration.neutral(task, [NETWORK, LINEAR] if linear else [NETWORK])
+        elif tuned:
+            calibration = self._weigh(folds, held_out, tuned, head_of).calibration
+        else:
+            logits = self._head_logits(head_of(0, folds[0]), folds[0].held_out)
+            calibration = held_out.calibrate({NETWORK: logits})
         model = self._around(head, train, linear, calibration)
         metrics: Metrics = {"epoch": progress.kept_epoch, **model.describe()}
         if val:
@@ -106,50 +124,35 @@ class Fitting:
         return Model(head, linear.fit(entries) if linear else None, calibration, familiarity)
 
     def _weigh(
-        self, head_of: Callable[[int, Fold], Head]
-    ) -> tuple[LinearFitter | None, Calibration]:
-        """How to fit the linear path, and the calibration of the paths that earn their place."""
-        task, recipe = self._task, self._recipe
-        folds = validation_folds(self._clips, HELD_OUT_CLIPS_FOR_LINEAR if recipe.linear else 0)
-        if not recipe.linear:
-            if not folds:
-                return None, Calibration.neutral(task, [NETWORK])
-            network = self._head_logits(head_of(0, folds[0]), folds[0].held_out)
-            return None, self._held_out(folds).calibrate({NETWORK: network})
-
-        fitter = LinearFitter.usual(
-            task, self._feed, self._clips.train, self._class_weights, self._device
-        )
-        if not folds:
-            return fitter, Calibration.neutral(task, [NETWORK, LINEAR])
-        held_out = self._held_out(folds)
-        may_see_order = recipe.linear_terms > 1 and recipe.order == "natural"
-        fitter, linear = fitter.tuned(folds, held_out, may_see_order)
-        return fitter, self._blend(folds, linear, head_of) or held_out.calibrate({LINEAR: linear})
-
-    def _blend(
-        self, folds: Sequence[Fold], linear: Tensors, head_of: Callable[[int, Fold], Head]
-    ) -> Calibration | None:
-        """The calibration of both paths, or None if the head does not improve on the linear one.
+        self,
+        folds: Sequence[Fold],
+        all_held_out: HeldOut,
+        linear: Tuned,
+        head_of: Callable[[int, Fold], Head],
+    ) -> Trial:
+        """The trial of both paths if the head improves on the linear one, or else of that alone.
 
         Each further fold costs a training of the head, so it stops as soon as the answer is plain.
         """
+        if linear.trial.is_flawless:
+            return linear.trial
         by_fold = []
         for number, fold in enumerate(folds):
             by_fold.append(self._head_logits(head_of(number, fold), fold.held_out))
             held_out = self._held_out(folds[: number + 1])
             network = {NETWORK: concatenated(by_fold)}
-            alone = {LINEAR: {output: t[: len(held_out)] for output, t in linear.items()}}
-            both = network | alone
-            if held_out.improves(both, on=alone, confidence=OVERWHELMING):
-                return held_out.calibrate(both)
-            if len(held_out) >= ENOUGH_HELD_OUT_CLIPS or held_out.clearly_prefers(alone, network):
+            so_far = {LINEAR: {output: t[: len(held_out)] for output, t in linear.logits.items()}}
+            alone, both = held_out.trial(so_far), held_out.trial(network | so_far)
+            if both.improves(on=alone, confidence=OVERWHELMING):
+                return both
+            is_enough = len(held_out) >= ENOUGH_HELD_OUT_CLIPS
+            if is_enough or alone.has_clearly_less_loss(than=held_out.trial(network)):
                 break
-        if self._held_out(folds).beats_guessing({LINEAR: linear}):
-            is_better = held_out.improves(both, on=alone)
+        if linear.trial.has_clearly_less_loss(than=all_held_out.guessing()):
+            is_better = both.improves(on=alone)
         else:  # there is nothing to lose
-            is_better = held_out.main_metric(both) > held_out.main_metric(alone)
-        return held_out.calibrate(both) if is_better else None
+            is_better = both.main_metric > alone.main_metric
+        return both if is_better else linear.trial
 
     def _head_logits(self, head: Head, entries: Sequence[Entry]) -> Tensors:
         ids = _ids(entries)

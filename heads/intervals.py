@@ -17,6 +17,12 @@ Statistic = Callable[[NDArray[np.float32]], Mapping[str, NDArray[np.floating]]]
 """Takes how often each item is drawn, as resamples x items, and gives each resample's scores."""
 
 
+def unresampled(statistic: Statistic, items: int) -> dict[str, float]:
+    """The scores when each item is drawn once."""
+    found = statistic(np.ones((1, items), np.float32))
+    return {name: round(float(values[0]), 6) for name, values in found.items()}
+
+
 def bootstrap(statistic: Statistic, groups: NDArray[np.intp]) -> dict[str, Interval]:
     """Each score's interval. `groups` has each item's group, numbered from 0."""
     count = int(groups.max()) + 1

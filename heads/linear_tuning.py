@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 from torch import Tensor
 
 from heads.base import Tensors, concatenated
-from heads.calibration import LINEAR, HeldOut
+from heads.calibration import LINEAR, HeldOut, Trial
 from heads.feed import Feed
 from heads.linear import LinearPath, slow_whitening
 from heads.scoring import BATCH_CLIPS
@@ -23,6 +23,12 @@ WHITENING_CLIPS = 256
 TUNING_CLIPS = 8000  # the trial fits learn from no more than this
 # Long clips usually have an order, so for them the form that sees it may score a point less.
 LONG_CLIP_SEGMENTS, TIE = 16, 0.01
+
+
+class Tuned(NamedTuple):
+    fitter: "LinearFitter"
+    logits: Tensors  # for the held-out clips
+    trial: Trial
 
 
 @dataclass(frozen=True)
@@ -50,33 +56,30 @@ class LinearFitter:
         )
         return LinearPath.fit(self.task, profiles, targets, weights, self.penalty, self.whitening)
 
-    def tuned(
-        self, folds: Sequence[Fold], held_out: HeldOut, may_see_order: bool
-    ) -> tuple[Self, Tensors]:
-        """The fitter that the held-out clips speak for, and its logits for them."""
-        best, logits = self, self._held_out_logits(folds)
+    def tuned(self, folds: Sequence[Fold], held_out: HeldOut, may_see_order: bool) -> Tuned:
+        """The fitter that the held-out clips speak for."""
 
-        def adopts(candidate: Self, is_expected: bool = False) -> bool:
-            nonlocal best, logits
-            new, old = {LINEAR: candidate._held_out_logits(folds)}, {LINEAR: logits}
-            if is_expected:
-                is_better = held_out.main_metric(new) >= held_out.main_metric(old) - TIE
-            else:
-                is_better = held_out.improves(new, on=old)
-            if is_better:
-                best, logits = candidate, new[LINEAR]
-            return is_better
+        def tried(fitter: LinearFitter) -> Tuned:
+            logits = fitter._held_out_logits(folds)
+            return Tuned(fitter, logits, held_out.trial({LINEAR: logits}))
 
+        best = tried(self)
         if may_see_order and (segments := self.feed.length) > 1:
-            ordered = replace(self, whitening=self._whitening(folds[0].train))
-            adopts(ordered, is_expected=segments >= LONG_CLIP_SEGMENTS)
+            ordered = tried(replace(self, whitening=self._whitening(folds[0].train)))
+            is_close = ordered.trial.main_metric >= best.trial.main_metric - TIE
+            if is_close if segments >= LONG_CLIP_SEGMENTS else ordered.trial.improves(best.trial):
+                best = ordered
         for factor in (0.1, 10):
             for _ in range(PENALTY_STEPS):
-                if not adopts(replace(best, penalty=best.penalty * factor)):
+                if best.trial.is_flawless:
+                    return best
+                moved = tried(replace(best.fitter, penalty=best.fitter.penalty * factor))
+                if not moved.trial.improves(on=best.trial):
                     break
-            if best.penalty != self.penalty:
+                best = moved
+            if best.fitter.penalty != self.penalty:
                 break
-        return best, logits
+        return best
 
     def _whitening(self, train: Sequence[Entry]) -> Tensor:
         sample = _some(train, WHITENING_CLIPS)

@@ -166,8 +166,13 @@ class Trainer(Loop):
         batch_size = recipe.batch_size or automatic
         # Near-equal batches: a last one of a single clip would break the batch norms.
         self._steps = min(math.ceil(len(train) / batch_size), len(train) // 2)
-        self.epochs = recipe.epochs or max(head.fewest_epochs, math.ceil(MIN_STEPS / self._steps))
+        self._shortest = math.ceil(MIN_STEPS / self._steps)
+        self.epochs = recipe.epochs or max(head.fewest_epochs, self._shortest)
         self._targets = head.targets(train)
+
+    def shorten(self) -> None:
+        """Take only the fewest steps, unless the recipe sets the epochs."""
+        self.epochs = self._recipe.epochs or self._shortest
 
     def prepare(self) -> None:
         self.head.prepare(self._train, self._sample)

@@ -5,7 +5,7 @@ from statistics import harmonic_mean
 
 import numpy as np
 
-from heads.intervals import bootstrap, wilson
+from heads.intervals import bootstrap, unresampled, wilson
 from heads.splits import group_numbers
 from heads.tasks import Metrics, Scores, Task
 from stores.manifest import Entry
@@ -16,9 +16,10 @@ FEW_GROUPS = 5
 def measure(task: Task, entries: Sequence[Entry], scores: Scores) -> Metrics:
     """All that is said of some labelled clips' scores."""
     groups = group_numbers(entries, fewest_videos=1)
-    found = task.headlines(entries, scores)
+    statistic = task.headline_statistic(entries, scores)
+    found = unresampled(statistic, len(entries))
     intervals = {}
-    for name, resampled in bootstrap(task.headline_statistic(entries, scores), groups).items():
+    for name, resampled in bootstrap(statistic, groups).items():
         # Resampling a few clips that are all right gives 1 every time, which Wilson's does not.
         bounds = [
             *resampled,
@@ -47,7 +48,7 @@ def _effective_count(task: Task, entries: Sequence[Entry], metric: str) -> float
 def _by_class(task: Task, entries: Sequence[Entry], scores: Scores, output: str) -> list[Metrics]:
     """The precision and recall of each class that is present or predicted."""
     truth, decided = task.truth(entries, output), task.decisions(scores[output])
-    counts = np.sum([truth, decided, truth & decided], axis=1).T.tolist()
+    counts = np.transpose([t.sum(axis=0) for t in (truth, decided, truth & decided)]).tolist()
     return [
         {
             "output": output,

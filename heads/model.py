@@ -72,6 +72,10 @@ class Model:
         """False if the linear path gives all the answers."""
         return self.calibration is None or self.calibration.weight_of(NETWORK) > 0
 
+    def reduce(self, features: Tensor) -> Tensor:
+        """What the network needs of a clip's stored features."""
+        return self.head.reduce(features) if self.uses_network else torch.empty(0)
+
     def describe(self) -> dict[str, str]:
         """For the metrics: which path gives the answers, where there is a choice."""
         paths = "the network and the linear path" if self.uses_network else LINEAR_ALONE

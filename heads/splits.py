@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy.cluster.hierarchy import DisjointSet
-from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
 
 from stores.manifest.model import Entry, Manifest, shares_footage
 
@@ -48,6 +47,8 @@ def without_test_split(manifest: Manifest, keeps_val: bool = True) -> Manifest:
 
 def grouped_folds(entries: Sequence[Entry], count: int) -> list[Fold]:
     """Folds that hold out each clip once, with its group. There must be `count` groups or more."""
+    from sklearn.model_selection import GroupKFold, StratifiedGroupKFold  # it takes a second
+
     strata = [repr(entry.classes[:1]) for entry in entries]
     can_stratify = min(Counter(strata).values()) >= count
     splitter = StratifiedGroupKFold(count) if can_stratify else GroupKFold(count)

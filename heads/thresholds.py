@@ -24,16 +24,18 @@ def parse_thresholds(
     else:
         pairs = [] if given is None else [str(given).rpartition("=")[::2]]
     chosen = {name.strip(): _probability(value) for name, value in pairs}
-    known = [name for names in classes.values() for name in names]
-    if unknown := chosen.keys() - {"", *known}:
-        raise SettingsError(
-            f"the run has no class '{min(unknown)}' to give a threshold; it has: "
-            f"{', '.join(known):.300}"
-        )
+    require_classes(chosen.keys() - {""}, [name for names in classes.values() for name in names])
     return {
         output: np.array([chosen.get(name, chosen.get("", math.nan)) for name in names])
         for output, names in classes.items()
     }
+
+
+def require_classes(wanted: Iterable[str], known: Sequence[str]) -> None:
+    if unknown := set(wanted) - set(known):
+        raise SettingsError(
+            f"the run has no class '{min(unknown)}'; choose from: {', '.join(known):.300}"
+        )
 
 
 def _probability(given: object) -> float:

@@ -24,6 +24,7 @@ from heads.run import Run
 from heads.run_data import data_hash, oldest_fingerprints
 from heads.splits import Fold
 from heads.workflows import workflow_for
+from longact_runtime.cores import obeying_cores
 from longact_runtime.devices import choose_device
 from stores.errors import SettingsError, require_within
 from stores.files import PathName, replacing, sole_writer, write_json
@@ -35,6 +36,7 @@ from stores.tables import write_table
 log = logging.getLogger("longact")
 
 
+@obeying_cores
 def train(
     source: PathName | Manifest,
     store: Where,
@@ -47,6 +49,7 @@ def train(
     all_clips: bool = False,
     seed: int = 0,
     device: str = "auto",
+    cores: int | None = None,
     memory_gb: float = MEMORY_GB,
     skip_missing: bool = False,
     replace: bool = False,
@@ -66,6 +69,7 @@ def train(
         all_clips: Learn from every labelled clip, and keep none for testing.
         seed: The seed of the weights and of the order of training.
         device: "auto", "cpu", "cuda" or "cuda:N".
+        cores: CPU cores to use. By default all.
         memory_gb: How much of the features to keep in memory. The rest is read in each epoch.
         skip_missing: Leave out the clips that the store lacks, instead of refusing.
         replace: Discard another run in `run`, or train a finished one again.

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from heads.base import Head
-from heads.feed import Feed
+from heads.feed import MEMORY_GB, Feed
 from heads.fitting import Fitting
 from heads.metrics import measure
 from heads.model import Model, Scored
@@ -71,11 +71,12 @@ class Workflow:
         features: JoinedSelection,
         entries: Sequence[Entry],
         length: int,
-        order: Order,
-    ) -> Scored:
+        orders: Sequence[Order],
+    ) -> list[Scored]:
+        """The scores in each of the orders. As far as memory allows, each clip is read once."""
         ids = [entry.clip.id for entry in entries]
-        feed = Feed(features, length, model.head.reduce, memory_gb=0)
-        return model.score(ids, feed.stream(ids, BATCH_CLIPS), order)
+        feed = Feed(features, length, model.reduce, MEMORY_GB if len(orders) > 1 else 0)
+        return [model.score(ids, feed.stream(ids, BATCH_CLIPS), order) for order in orders]
 
     def measure(self, task: Task, entries: Sequence[Entry], scores: Scores) -> Metrics:
         return measure(task, entries, scores)
@@ -115,12 +116,12 @@ class TimelineWorkflow(Workflow):
         features: JoinedSelection,
         entries: Sequence[Entry],
         length: int,
-        order: Order,
-    ) -> Scored:
-        if order != "natural":
+        orders: Sequence[Order],
+    ) -> list[Scored]:
+        if order := next((order for order in orders if order != "natural"), None):
             raise SettingsError(f"a timeline is scored in its natural order, not in a {order} one")
         found = [find_timeline(model, features, features.lead_spec, e.clip) for e in entries]
-        return Scored(TimelineTask.as_scores(found), np.zeros(len(found), bool))
+        return [Scored(TimelineTask.as_scores(found), np.zeros(len(found), bool))]
 
     def measure(self, task: Task, entries: Sequence[Entry], scores: Scores) -> Metrics:
         return measure_timelines(task, entries, scores)

@@ -8,6 +8,7 @@ The public names are listed in `__init__.pyi`. Each is imported when it is first
 """
 
 import ast
+import os
 from importlib import import_module
 from pathlib import Path
 
@@ -35,3 +36,7 @@ def __dir__() -> list[str]:
 
 
 refuse_shadowed_packages()
+# Torch's idle threads spin for milliseconds, which on a shared machine holds up the thread that
+# they wait for. This is a few microseconds. It is read once, when torch is imported.
+if "OMP_WAIT_POLICY" not in os.environ:
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")

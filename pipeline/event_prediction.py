@@ -10,7 +10,6 @@ from heads.model import Model
 from heads.tasks import Task, Thresholds
 from heads.timeline.decoding import EventPrior, decode
 from stores.clips import ROUNDING_SECONDS, Clip
-from stores.errors import SettingsError
 from stores.events import Timeline
 
 # A clip model knows nothing of how long events last, so they are taken to fill this many windows.
@@ -43,13 +42,6 @@ def merge_windows(
     prior = EventPrior.uniform(len(names), WINDOWS_IN_AN_EVENT * np.ptp(spans[0]))
     events = decode(means, edges, names, tracks, prior)
     return Timeline(clip.video, names, edges, means, events, clip.region, clip.fps)
-
-
-def require_classes(wanted: Collection[str], known: Sequence[str]) -> None:
-    if unknown := set(wanted) - set(known):
-        raise SettingsError(
-            f"the run has no class '{min(unknown)}'; choose from: {', '.join(known):.300}"
-        )
 
 
 def choose_events(

@@ -17,15 +17,15 @@ from heads.feed import FeatureSource, read_input
 from heads.model import Model
 from heads.run import Run
 from heads.tasks import Thresholds
-from heads.thresholds import ThresholdChoice, parse_thresholds
+from heads.thresholds import ThresholdChoice, parse_thresholds, require_classes
 from heads.timeline.scoring import find_timeline
 from heads.timeline.steps import StepSource, average_over_space
 from heads.workflows import workflow_for
+from longact_runtime.cores import obeying_cores
 from pipeline.event_prediction import (
     choose_events,
     lenient_with_windows,
     merge_windows,
-    require_classes,
 )
 from pipeline.feature_finder import FeatureFinder
 from stores.clips import Clip
@@ -131,6 +131,7 @@ class Predictions:
         return "\n".join(f"{p.clip.id:{width}}  {p.summary}" for p in self.made)
 
 
+@obeying_cores
 def predict(
     run: PathName,
     inputs: PathName | Iterable[PathName],
@@ -146,6 +147,7 @@ def predict(
     with_stores: Sequence[Where] = (),
     weights: PathName | Iterable[PathName] | None = None,
     device: str = "auto",
+    cores: int | None = None,
     progress: bool = False,
 ) -> Predictions:
     """Label new videos. A bad video is listed in the result, and the others are finished.
@@ -165,6 +167,7 @@ def predict(
         with_stores: The stores to join to it, instead of the run's own.
         weights: Each backbone's weights, or a folder that holds them, if they are not found.
         device: "auto", "cpu", "cuda" or "cuda:N".
+        cores: CPU cores to use. By default all.
         progress: Show a progress bar.
     """
     if window is not None and step is None:

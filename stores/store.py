@@ -4,8 +4,10 @@ import math
 from functools import cached_property
 from typing import Any, Literal
 
+import google_crc32c
 import numpy as np
 import zarr
+from numcodecs import Zstd
 from numpy.typing import NDArray
 
 from stores.errors import DamageError, StoreChangedError, StoreError
@@ -132,14 +134,21 @@ class FeatureStore:
     def read(self, name: str, rows: int | slice) -> NDArray[Any]:
         """Read rows of an array. Raises DamageError for a bad checksum or a missing data chunk."""
         try:
-            values = np.asarray(self.arrays[name][rows])
+            if name in LEDGER_ARRAYS or not isinstance(rows, int):
+                return np.asarray(self.arrays[name][rows])
+            return self._read_chunk(name, rows)
         except (ValueError, RuntimeError) as error:
             raise self._damage(name, rows) from error
-        # Zarr reads a lost chunk as the fill value. A finished row starts with NaN only at a gap.
-        is_blank = name not in LEDGER_ARRAYS and np.isnan(values.flat[0])
-        if is_blank and not self.location.read(f"{name}/c.{rows}" + ".0" * values.ndim):
-            raise self._damage(name, rows)
-        return values
+
+    def _read_chunk(self, name: str, row: int) -> NDArray[Any]:
+        """A row is one chunk. Zarr takes twice as long over it, and takes a lost one for NaN."""
+        array = self.arrays[name]
+        content = self.location.read(f"{name}/c.{row}" + ".0" * (array.ndim - 1))
+        compressed, checksum = content[:-4], int.from_bytes(content[-4:], "little")
+        if not compressed or google_crc32c.value(compressed) != checksum:
+            raise ValueError("the chunk is missing, or fails its checksum")
+        values = np.frombuffer(Zstd().decode(compressed), array.dtype)
+        return values.reshape(array.shape[1:]).copy()  # so that it can be written to
 
     def changed_error(self) -> StoreChangedError:
         return StoreChangedError(

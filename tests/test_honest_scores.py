@@ -141,5 +141,5 @@ def test_a_verbs_threshold_rules_out_its_actions():
 
 @pytest.mark.parametrize("given", ["80", "d=0.5", "nan", "a"])
 def test_a_wrong_threshold_is_refused(given):
-    with pytest.raises(SettingsError, match="threshold"):
+    with pytest.raises(SettingsError, match=r"a threshold must be|no class 'd'"):
         parse_thresholds([given], CLASSES)

@@ -182,9 +182,10 @@ def test_calibration_finds_the_temperature_and_ignores_noise():
     calibration = held_out.calibrate(right | noise)
     assert calibration.weight_of(LINEAR) == pytest.approx(1 / 4, rel=0.06)
     assert calibration.weight_of(NETWORK) < 0.08
-    assert held_out.clearly_prefers(right, to=noise)
-    assert not held_out.clearly_prefers(right | noise, to=right)
-    assert held_out.beats_guessing(right) and not held_out.beats_guessing(noise)
+    right, noise, both = map(held_out.trial, (right, noise, right | noise))
+    assert right.improves(on=noise) and not both.has_clearly_less_loss(than=right)
+    assert right.has_clearly_less_loss(than=held_out.guessing())
+    assert not noise.has_clearly_less_loss(than=held_out.guessing())
 
 
 def test_a_few_right_answers_do_not_make_scores_certain():

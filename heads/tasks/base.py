@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,20 +11,20 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from sklearn.metrics import confusion_matrix
 from torch import Tensor
 from torch.nn import functional as F
 
 from heads.draws import training_draw
 from heads.feed import ClipInput
-from heads.intervals import Statistic
+from heads.intervals import Statistic, unresampled
 from heads.recipe import Order
 from heads.tasks.batch import Batch
+from heads.tasks.score_tables import write_score_table
 from stores.classes import ClassList
 from stores.errors import SettingsError, TableError
 from stores.events import Timeline
 from stores.manifest import Entry, Manifest, TaskKind
-from stores.tables import Row, refuse, write_table
+from stores.tables import Row, refuse
 
 # The target of a clip whose class the head has no output for. The loss ignores it.
 UNKNOWN = -1
@@ -290,26 +290,18 @@ class Task(ABC):
         }
 
     def save_predictions(self, folder: Path, entries: Sequence[Entry], scores: Scores) -> None:
-        columns = self.prediction_columns(entries, scores)
-        rows = zip(*columns.values(), strict=True)
-        write_table(folder / self.predictions_file, list(columns), rows)
+        columns = {"id": [entry.clip.id for entry in entries]}
+        columns |= self._label_columns(entries, "label", scores["label"])
+        path = folder / self.predictions_file
+        write_score_table(path, columns, self.classes["label"], scores["label"])
 
-    def prediction_columns(
-        self, entries: Sequence[Entry], scores: Scores
-    ) -> dict[str, Iterable[object]]:
-        """The columns of predictions.csv: each output's true and predicted classes, and scores."""
-        columns: dict[str, Iterable[object]] = {"id": [entry.clip.id for entry in entries]}
-        for output, values in scores.items():
-            columns[output] = ["|".join(self.names_of(entry, output)) for entry in entries]
-            columns[f"predicted_{output}"] = ["|".join(self.decide(output, row)) for row in values]
-            columns |= self._score_columns(output, values)
-        return columns
-
-    def _score_columns(
-        self, output: str, scores: NDArray[np.float64]
-    ) -> Mapping[str, Iterable[object]]:
+    def _label_columns(
+        self, entries: Sequence[Entry], output: str, scores: NDArray[np.float64]
+    ) -> dict[str, list[str]]:
+        """One output's true and predicted classes, for predictions.csv."""
         return {
-            f"score:{name}": scores[:, c].round(6) for name, c in self.class_indices[output].items()
+            output: ["|".join(self.names_of(entry, output)) for entry in entries],
+            f"predicted_{output}": ["|".join(self.decide(output, row)) for row in scores],
         }
 
     def saved_scores(self, rows: Sequence[Row]) -> Scores:
@@ -350,14 +342,11 @@ class Task(ABC):
         targets = self.targets(entries)[output].numpy()
         return targets[:, None] == np.arange(len(self.classes[output]))
 
-    def headlines(self, entries: Sequence[Entry], scores: Scores) -> dict[str, float]:
-        each_once = np.ones((1, len(entries)), np.float32)
-        found = self.headline_statistic(entries, scores)(each_once)
-        return {name: round(float(values[0]), 6) for name, values in found.items()}
-
     def baseline(self, entries: Sequence[Entry]) -> dict[str, float]:
         """The leading metrics of a guess that does not look at the clips."""
-        return self.headlines(entries, self.frequencies(entries))
+        return unresampled(
+            self.headline_statistic(entries, self.frequencies(entries)), len(entries)
+        )
 
     def frequencies(self, entries: Sequence[Entry]) -> Scores:
         """The scores of a guess that knows only how frequent each class is among the entries."""
@@ -374,5 +363,6 @@ class Task(ABC):
         self, truth: NDArray[np.bool_], scores: NDArray[np.float64]
     ) -> NDArray[np.int64] | None:
         """The confusion matrix, as true x predicted, or None if a clip can have many classes."""
-        every_class = range(truth.shape[1])
-        return confusion_matrix(truth.argmax(axis=1), scores.argmax(axis=1), labels=every_class)
+        counts = np.zeros((truth.shape[1],) * 2, np.int64)
+        np.add.at(counts, (truth.argmax(axis=1), scores.argmax(axis=1)), 1)
+        return counts

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import coo_array
-from sklearn.metrics import average_precision_score
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -80,11 +79,12 @@ class MultiLabel(Task):
         return metrics
 
     def headline_statistic(self, entries: Sequence[Entry], scores: Scores) -> Statistic:
-        columns = list(zip(self.truth(entries, "label").T, scores["label"].T, strict=True))
+        columns = zip(self.truth(entries, "label").T, scores["label"].T, strict=True)
+        rankings = [_Ranking(*column) for column in columns]
 
         def statistic(counts: NDArray[np.float32]) -> dict[str, NDArray[np.floating]]:
             by_clip = np.ascontiguousarray(counts.T)
-            each = np.array([_average_precisions(*column, by_clip) for column in columns])
+            each = np.array([ranking.average_precisions(by_clip) for ranking in rankings])
             return {"map": np.nansum(each, axis=0) / np.isfinite(each).sum(axis=0).clip(1)}
 
         return statistic
@@ -106,27 +106,36 @@ class MultiLabel(Task):
     def class_metric(
         self, truth: NDArray[np.bool_], scores: NDArray[np.float64], number: int
     ) -> float:
-        return float(average_precision_score(truth[:, number], scores[:, number]))
+        each_once = np.ones((len(truth), 1), np.float32)
+        return float(_Ranking(truth[:, number], scores[:, number]).average_precisions(each_once)[0])
 
     def confusions(self, truth: NDArray[np.bool_], scores: NDArray[np.float64]) -> None:
         return None
 
 
-def _average_precisions(
-    truth: NDArray[np.bool_], scores: NDArray[np.float64], counts: NDArray[np.float32]
-) -> NDArray[np.floating]:
-    """One class's average precision for each column of `counts`; NaN if it draws no positive."""
-    # Each distinct score of a positive is a threshold. A clip counts from the first that it meets.
-    thresholds = np.unique(-scores[truth])
-    first_met = np.searchsorted(thresholds, -scores), np.arange(len(scores))
-    shape = len(thresholds) + 1, len(scores)
-    drawn, hits = (
-        (coo_array((kept.astype(np.float32), first_met), shape) @ counts)[:-1]
-        for kept in (np.ones_like(truth), truth)
-    )
-    precision = hits.cumsum(axis=0, dtype=float) / drawn.cumsum(axis=0).clip(1)
-    with np.errstate(invalid="ignore"):
-        return (precision * hits).sum(axis=0) / hits.sum(axis=0)
+class _Ranking:
+    """One class's clips, by the first threshold that each meets. Positives' scores set those."""
+
+    def __init__(self, truth: NDArray[np.bool_], scores: NDArray[np.float64]) -> None:
+        negated = -scores
+        thresholds = np.unique(negated[truth])
+
+        def table(is_kept: NDArray[np.bool_]) -> coo_array:
+            clips = np.flatnonzero(is_kept).astype(np.int32)
+            first_met = np.searchsorted(thresholds, negated[clips]).astype(np.int32)
+            ones = np.ones(len(clips), np.float32)
+            return coo_array((ones, (first_met, clips)), (len(thresholds), len(scores)))
+
+        # A clip that ranks below every positive changes no precision.
+        self._tables = table(negated <= thresholds.max(initial=-np.inf)), table(truth)
+
+    def average_precisions(self, counts: NDArray[np.float32]) -> NDArray[np.floating]:
+        """One for each column of `counts`, which has a row for each clip. NaN without positives."""
+        # SciPy drops the first axis of a product that has one row.
+        drawn, hits = ((table @ counts).reshape(-1, counts.shape[1]) for table in self._tables)
+        precision = hits.cumsum(axis=0, dtype=float) / drawn.cumsum(axis=0).clip(1)
+        with np.errstate(invalid="ignore"):
+            return (precision * hits).sum(axis=0) / hits.sum(axis=0)
 
 
 def _charades_map(truth: NDArray[np.bool_], scores: NDArray[np.float64]) -> float:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from heads.intervals import Statistic
 from heads.tasks.base import Metrics, Scores, Task
@@ -23,10 +24,11 @@ class SingleLabel(Task):
 
     def headline_statistic(self, entries: Sequence[Entry], scores: Scores) -> Statistic:
         truth = self.truth(entries, "label")
-        hits = truth & self.decisions(scores["label"])
+        # Sparse, so that a resample's cost does not grow with the number of classes.
+        tables = [csr_array(t) for t in (truth & self.decisions(scores["label"]), truth)]
 
         def statistic(counts: NDArray[np.float32]) -> dict[str, NDArray[np.floating]]:
-            right, total = ((counts @ table).astype(float) for table in (hits, truth))
+            right, total = ((counts @ table).astype(float) for table in tables)
             return {
                 "accuracy": right.sum(axis=1) / total.sum(axis=1),
                 "balanced_accuracy": (right / total.clip(1)).sum(axis=1) / (total > 0).sum(axis=1),

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.metrics import precision_recall_fscore_support
 
 from heads.intervals import Statistic
 from heads.tasks.base import Answer, Metrics, Scores, Task, Thresholds
+from heads.tasks.score_tables import DIGITS
 from stores.classes import ClassList, action_name
 from stores.manifest import Entry
-from stores.tables import Row
+from stores.tables import Row, write_table
 
 EPIC_100_CLASSES = {"verb": 97, "noun": 300}
 PARTS = ("verb", "noun")
@@ -54,21 +55,18 @@ class VerbNoun(Task):
         limits = {**thresholds, "action": np.where(is_allowed, thresholds["action"], np.inf)}
         return super().answers(scores, limits)
 
-    def prediction_columns(
-        self, entries: Sequence[Entry], scores: Scores
-    ) -> dict[str, Iterable[object]]:
-        columns = super().prediction_columns(entries, scores)
+    def save_predictions(self, folder: Path, entries: Sequence[Entry], scores: Scores) -> None:
+        """Only the best scores, because thousands of actions would not fit a spreadsheet."""
+        columns: dict[str, Iterable[object]] = {"id": [entry.clip.id for entry in entries]}
+        for output, values in scores.items():
+            columns |= self._label_columns(entries, output, values)
+            columns[f"{output}_score"] = values.max(axis=1).round(DIGITS)
         if self._multiplies_actions:
             columns["predicted_action"] = [best[0] for best in self._best_names("action", scores)]
             product = scores["verb"].max(axis=1) * scores["noun"].max(axis=1)
-            columns["action_score"] = product.round(6)
-        return columns
-
-    def _score_columns(
-        self, output: str, scores: NDArray[np.float64]
-    ) -> Mapping[str, Iterable[object]]:
-        """Only the best score, because thousands of actions would not fit a spreadsheet."""
-        return {f"{output}_score": scores.max(axis=1).round(6)}
+            columns["action_score"] = product.round(DIGITS)
+        rows = zip(*columns.values(), strict=True)
+        write_table(folder / self.predictions_file, list(columns), rows)
 
     def saved_scores(self, rows: Sequence[Row]) -> Scores:
         """Each clip's best score, and zero for the other classes."""
@@ -126,6 +124,8 @@ class VerbNoun(Task):
         metrics = {"top1": float(hits[:, 0].mean()), "top5": float(hits.any(axis=1).mean())}
 
         if many_shot := sorted(self.listed.tagged(output, "many-shot").intersection(true_names)):
+            from sklearn.metrics import precision_recall_fscore_support  # it takes a second
+
             predicted = [names[0] for names in best]
             precision, recall, *_ = precision_recall_fscore_support(
                 true_names, predicted, labels=many_shot, average="macro", zero_division=0

@@ -20,6 +20,7 @@ POSITIVE = click.IntRange(min=1)
 
 source_argument = click.argument("source", metavar="MANIFEST|FOLDER", type=EXISTING)
 device_option = click.option("--device", default="auto", help="auto, cpu, cuda or cuda:N.")
+cores_option = click.option("--cores", type=POSITIVE, help="CPU cores to use.  [default: all]")
 dataset_option = click.option(
     "--dataset",
     help="breakfast, breakfast-actions, breakfast-segmentation, charades, epic55, epic100 or "

@@ -13,6 +13,7 @@ from pipeline.cli.common import (
     ORDERS,
     POSITIVE,
     compute_options,
+    cores_option,
     device_option,
     key_values,
     set_option,
@@ -104,6 +105,7 @@ def table(folder: Path, out: Path | None) -> None:
 @click.option("--store", help="The runs' features.  [default: each run's own store]")
 @with_option
 @device_option
+@cores_option
 def report(runs: tuple[Path, ...], out: Path, **options: Any) -> None:
     """Show what runs or sweeps learned, or what was predicted, on one offline page.
 

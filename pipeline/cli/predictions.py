@@ -8,6 +8,7 @@ from pipeline.cli.common import (
     ANY_PATH,
     EXISTING,
     POSITIVE,
+    cores_option,
     device_option,
     json_option,
     region_option,
@@ -47,6 +48,7 @@ SECONDS = click.FloatRange(0, min_open=True)
 )
 @region_option
 @device_option
+@cores_option
 @json_option
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV: a row for each clip or event.")
 @click.option("--vtt", "as_vtt", is_flag=True, help="Print one video's events as WebVTT subtitles.")

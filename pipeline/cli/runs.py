@@ -10,6 +10,7 @@ from pipeline.cli.common import (
     EXISTING,
     FILE,
     ORDERS,
+    cores_option,
     device_option,
     json_option,
     set_option,
@@ -37,6 +38,7 @@ LEVEL = click.IntRange(0, 5)
 )
 @click.option("--seed", default=0, type=click.IntRange(0, 2**32 - 1))
 @device_option
+@cores_option
 @click.option(
     "--memory-gb", default=4.0, type=click.FloatRange(0), help="Memory for caching features."
 )
@@ -73,6 +75,7 @@ def train(rules: Path | None, settings: dict[str, object], **options: Any) -> No
 @click.option("--out", type=ANY_PATH, help="Where to save.  [default: RUN/evaluations/SPLIT]")
 @skip_missing_option
 @device_option
+@cores_option
 @json_option
 def evaluate(as_json: bool, **options: Any) -> None:
     """Score a run, and save its metrics and each clip's prediction.

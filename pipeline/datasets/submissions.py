@@ -52,7 +52,7 @@ def write_submission(
         choices = ", ".join(CHALLENGES)
         raise SettingsError(f"no challenge is named '{challenge}'; choose from: {choices}")
     opened = Run(run)
-    evaluation = assess(opened, store=store, with_stores=with_stores, device=device)
+    (evaluation,) = assess(opened, store=store, with_stores=with_stores, device=device)
     write_scores(challenge, evaluation, opened.spec, Path(out), supervision)
     return len(evaluation.entries)
 

@@ -12,6 +12,7 @@ import jinja2
 from heads.run import Run
 from heads.states.model import StateHead
 from heads.videograph.nodes import NodeHead
+from longact_runtime.cores import obeying_cores
 from pipeline.experiments import results as sweeps
 from pipeline.report import graphs, performance, states, thresholds
 from pipeline.report.figures import Exhibit, paper_style, to_svg
@@ -35,6 +36,7 @@ class _PageFigure:
     data: str
 
 
+@obeying_cores
 def write_report(
     folders: PathName | Iterable[PathName],
     out: PathName,
@@ -43,6 +45,8 @@ def write_report(
     with_stores: Sequence[Where] = (),
     truth: PathName | None = None,
     videos: Videos = "auto",
+    *,
+    cores: int | None = None,
 ) -> None:
     """Show what runs learned, or what was predicted, on one page that works offline.
 
@@ -56,6 +60,7 @@ def write_report(
         truth: A manifest of the annotated spans, to compare predictions with.
         videos: For timelines, "auto" makes a small copy of each video that a browser cannot play,
             "copy" makes one of every video, and "none" leaves the videos out.
+        cores: CPU cores to use. By default all.
     """
     out = Path(out)
     refuse_foreign_file(out, "a report", SIGNATURE)
@@ -142,8 +147,7 @@ def _exhibits(reported: ReportedRun) -> Iterator[Exhibit]:
 def _try_scoring(reported: ReportedRun) -> bool:
     """Score the run in each order. Without its features, load saved scores and return False."""
     try:
-        for order in ORDERS:
-            reported.evaluation(order)
+        reported.score(ORDERS)
     except StoreError as error:
         if reported.has_named_store or isinstance(error, StoreChangedError):
             raise

@@ -61,12 +61,17 @@ class ReportedRun:
         entries = [entry for fold in self.folds for entry in fold.manifest.split(self.split)]
         return own_features(self.run, self.run.open_stores(*self._stores), entries)[0]
 
-    def evaluation(self, order: Order = "natural") -> Evaluation:
+    def evaluation(self) -> Evaluation:
         """The evaluation of the shown split's labelled clips, computed on first use."""
-        if order not in self.evaluations:
-            options = self.split, order, None, *self._stores, self._device
-            self._keep_labelled(order, [assess(fold, *options) for fold in self.folds])
-        return self.evaluations[order]
+        if "natural" not in self.evaluations:
+            self.score(["natural"])
+        return self.evaluations["natural"]
+
+    def score(self, orders: Sequence[Order]) -> None:
+        options = self.split, orders, None, *self._stores, self._device
+        by_order = zip(*(assess(fold, *options) for fold in self.folds), strict=True)
+        for order, by_fold in zip(orders, by_order, strict=True):
+            self._keep_labelled(order, by_fold)
 
     def load_saved_evaluations(self) -> None:
         """Without the features, take what `longact evaluate` has saved in the run."""
@@ -93,7 +98,9 @@ class ReportedRun:
         """Each entry's features as the head takes them, in a batch of one."""
         ids = [entry.clip.id for entry in entries]
         feed = Feed(self.selection, self.run.input_length, self.model.head.reduce, memory_gb=0)
-        return (clip.features[None].float() for clip in feed.stream(ids, 4))
+        for entry, clip in zip(entries, feed.stream(ids, 4), strict=True):
+            self._times[entry] = clip.times.numpy()
+            yield clip.features[None].float()
 
     def times(self, entry: Entry) -> NDArray[np.float64]:
         """The time of each of the segments that `features` gives."""
