@@ -19,15 +19,17 @@ from benchmarks.common import (
 )
 from benchmarks.footage import long_videos
 from benchmarks.repeated import CLASSES, stand_in_videos
+from stores.clips import Clip
+from stores.creation import open_writer
 from stores.manifest import read_clips
 from stores.sampled_fingerprints import sampled_fingerprints
 from stores.tables import write_table
-from tests.support.features import make_store
 from tests.support.jobs import running
+from tests.support.videos import spec_for
 
 FOLDER = WORK.resolve() / "stage-two"
 DISTINCT_CLIPS = 500
-FEATURES_CHUNK = "features/c.{}.0.0.0.0"
+FEATURES_CHUNK, TIMES_CHUNK = "features/c.{}.0.0.0.0", "times/c.{}.0"
 EPOCHS_OF_0_3 = 25
 # How alike the classes are in the segments that they favour. With this, most clips can be told.
 LIKENESS = 6
@@ -52,7 +54,7 @@ def i3d_clips(count):
     group["ids"][:] = [clip.id for clip in prints]
     group["fingerprints"][:] = list(prints.values())
     group["done"][:] = True
-    _repeat(one, 1, store, "times/c.{}.0", count)
+    _repeat(one, 1, store, TIMES_CHUNK, count)
     if count == DISTINCT_CLIPS:
         _draw_features(group["features"])
     else:
@@ -127,23 +129,36 @@ def small_run(clips, classes, column):
     folder, rng = FOLDER / f"small-{clips}", np.random.default_rng(0)
     labels = np.arange(clips + 4 * classes) % classes
     others = rng.integers(classes, size=(len(labels), 2))
-    if not (folder / "done").exists():
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir(parents=True)
+    if not (store := folder / "features.zarr").exists():
         looks = rng.normal(size=(classes, 1, 1, 1, 64))
-        features = looks[labels] + looks[others].sum(axis=1) / 2
-        features = features + rng.normal(0, 2, (len(labels), 4, 1, 1, 64))
-        make_store(folder, {f"{number}.mp4": own for number, own in enumerate(features)})
-        (folder / "done").touch()
+        signal = looks[labels] + looks[others].sum(axis=1) / 2
+        _write_store(store, signal + rng.normal(0, 2, (len(labels), 4, 1, 1, 64)))
     named = np.c_[labels, others] if column == "labels" else labels[:, None]
     rows = [
         (f"{row}.mp4", "|".join(f"c{c}" for c in set(own)), "test" if row < clips else "train")
         for row, own in enumerate(named)
     ]
     write_table(manifest := folder / f"{column}.csv", ["video", column, "split"], rows)
-    options = "--head=pooling", "--preset=plain", "--set=epochs=3", "--set=learning_rate=0.03"
-    longact("train", manifest, folder / "features.zarr", folder / column, *options)
+    if not (folder / column / "weights.safetensors").exists():
+        options = "--head=pooling", "--preset=plain", "--set=epochs=3", "--set=learning_rate=0.03"
+        longact("train", manifest, store, folder / column, *options)
     return folder / column
+
+
+def _write_store(store, features):
+    """All the rows at once, each for a small file that stands in for its video."""
+    store.parent.mkdir(parents=True, exist_ok=True)
+    clips = [Clip(f"{row}.mp4", store.with_name(f"{row}.mp4")) for row in range(len(features))]
+    for clip in clips:
+        clip.video.write_text(clip.id)
+    draft, segments = store.with_name("draft.zarr"), features.shape[1]
+    shutil.rmtree(draft, ignore_errors=True)
+    with open_writer(draft, spec_for(segments=segments), features.shape[2:]) as writer:
+        slots, group = writer.plan(clips).todo, zarr.open_group(draft)
+        group["features"][:], group["times"][0] = features, np.arange(segments)
+        _repeat(draft, 1, draft, TIMES_CHUNK, len(clips))
+        writer.mark_done(dict.fromkeys(slots))
+    draft.rename(store)
 
 
 def evaluate(rounds):

@@ -147,8 +147,12 @@ class FeatureStore:
         compressed, checksum = content[:-4], int.from_bytes(content[-4:], "little")
         if not compressed or google_crc32c.value(compressed) != checksum:
             raise ValueError("the chunk is missing, or fails its checksum")
-        values = np.frombuffer(Zstd().decode(compressed), array.dtype)
-        return values.reshape(array.shape[1:]).copy()  # so that it can be written to
+        values = np.empty(array.shape[1:], array.dtype)
+        values.flat[-1] = -np.inf  # which stays only if the chunk is of a smaller array
+        Zstd().decode(compressed, values)
+        if values.flat[-1] == -np.inf:
+            raise ValueError("the chunk is too short")
+        return values
 
     def changed_error(self) -> StoreChangedError:
         return StoreChangedError(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 
 import networkx
 import numpy as np
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 from sklearn.manifold import TSNE
 
 from heads.draws import evaluation_draws
+from heads.scoring import BATCH_CLIPS
 from heads.videograph.nodes import NodeHead
 from pipeline.report.figures import GREY, Exhibit, filmstrip, label, panels
 from pipeline.report.reported_run import ReportedRun
@@ -64,12 +66,15 @@ def from_features(reported: ReportedRun, head: NodeHead) -> Iterator[Exhibit]:
     largest = sorted(sorted(by_class, key=lambda name: -len(by_class[name]))[:MAX_CLASSES])
     entries = list(dict.fromkeys(e for name in largest for e in by_class[name][:CLIPS_PER_CLASS]))
     segments_seen = evaluation_draws(reported.run.input_length, head.segments, 1, "natural", "")[0]
-    attention, summaries = [], {}
-    for entry, features in zip(entries, reported.features(entries), strict=True):
-        with torch.inference_mode():
-            embedded = head.embed(features[:, segments_seen])
-            attention.append(head.attention(embedded)[0].amax(dim=(1, 2)).numpy())
-            summaries[entry] = head.activations(embedded)[0].mean(dim=(0, 1))
+    attention: list[NDArray[np.float32]] = []
+    activations: list[torch.Tensor] = []
+    clips = reported.features(entries)
+    with torch.inference_mode():
+        while batch := list(islice(clips, BATCH_CLIPS)):
+            embedded = head.embed(torch.cat(batch)[:, segments_seen])
+            attention.extend(head.attention(embedded).amax(dim=(2, 3)).numpy())
+            activations.extend(head.activations(embedded).mean(dim=(1, 2)))
+    summaries = dict(zip(entries, activations, strict=True))
     means = {
         n: torch.stack([summaries[e] for e in by_class[n][:CLIPS_PER_CLASS]]).mean(0)
         for n in largest
