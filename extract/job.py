@@ -12,7 +12,6 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
-import joblib
 from tqdm import tqdm
 
 from extract.decoding.decoders import Decoders
@@ -24,6 +23,7 @@ from extract.settings import FeatureSettings
 from extract.short_clips import warn_if_longer
 from extract.trial import require_a_row
 from extract.work import Dispatcher, Outcome, Work, provenance
+from longact_runtime.cores import usable_cores
 from longact_runtime.devices import check_device_name
 from stores.clips import Clip
 from stores.creation import open_writer
@@ -38,6 +38,7 @@ from stores.tables import refuse
 from stores.writer import StoreWriter
 
 MAX_BATCH_SIZE = 1024
+IS_A_POINT = "is a point in time, which has no frames. For a timeline, pass --timeline or --whole"
 
 log = logging.getLogger("longact")
 
@@ -97,23 +98,12 @@ def extract(
     check_device_name(device)
     require_within("batch_size", batch_size, 1, MAX_BATCH_SIZE)
     require_within("stall_seconds", stall_seconds, 1, 1_000_000)
-    require_within("cores", cores, 1, math.inf)
-    if cores and cores > joblib.cpu_count():
-        cores = joblib.cpu_count()
-        log.warning("Using %d cores, which is all that there are", cores)
+    cores = usable_cores(cores)
     given = settings or FeatureSettings()
     if like is not None:
         given = given.completed_by(FeatureStore(like).spec)
     clips = read_clips(source, whole or bool(given.timeline))
-    refuse(
-        Path(source),
-        [
-            f"{clip.id}: is a point in time, which has no frames. For a timeline, pass --timeline "
-            "or --whole"
-            for clip in clips
-            if clip.is_point
-        ],
-    )
+    refuse(Path(source), [f"{clip.id}: {IS_A_POINT}" for clip in clips if clip.is_point])
     names = [redo] if isinstance(redo, str | os.PathLike) else redo
     to_redo = _named_clips(clips, [os.fspath(name) for name in names], source)
     location = Location(store)

@@ -120,6 +120,16 @@ def test_the_network_is_used_where_no_linear_model_can_tell_the_classes(tmp_path
     assert evaluate(run.folder).metrics["accuracy"] == 1
 
 
+@pytest.mark.parametrize(("separation", "epochs"), [(3, 1), (0, 25)])
+def test_the_network_trains_briefly_only_beside_a_flawless_linear_path(
+    tmp_path, monkeypatch, separation, epochs
+):
+    monkeypatch.setattr("heads.loop.MIN_STEPS", 1)
+    data, _, _ = make_blobs(tmp_path, 30, 20, separation)
+    train(*data, tmp_path / "run", head=TwoLayers, settings={"linear": True})
+    assert len((tmp_path / "run/history.csv").read_text().splitlines()) == 1 + epochs
+
+
 def test_blank_footage_is_marked_and_new_clips_of_a_known_class_are_not(
     shared, kinetics_weights, tmp_path, longact
 ):
