@@ -7,11 +7,12 @@ from typing import Self
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy.optimize import minimize
+from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from heads.base import Tensors
 from heads.intervals import UPPER_QUANTILE, is_clear_gain
-from heads.linear import minimise
 from heads.splits import group_numbers
 from heads.tasks import Task
 from stores.manifest import Entry
@@ -85,18 +86,23 @@ class HeldOut:
     def calibrate(self, logits: PathLogits) -> Calibration:
         """The calibration with the least log loss."""
         start = Calibration.neutral(self._task, list(logits))
-        log_factors, offsets = torch.zeros_like(start.factors), torch.zeros_like(start.offsets)
+        count = start.factors.numel()
 
-        def calibration() -> Calibration:
-            # Without bounds, a trial step can overflow where a path's logits are very large.
-            return Calibration(start.factors * log_factors.clamp(-20, 10).exp(), offsets)
+        def calibration(values: Tensor) -> Calibration:
+            log_factors = values[:count].view_as(start.factors)
+            return Calibration(start.factors * log_factors.exp(), values[count:])
 
-        def objective() -> Tensor:
-            prior = (log_factors.square().sum() + offsets.square().sum()) / (2 * PRIOR_SPREAD**2)
-            return (self._losses(calibration(), logits).sum() + prior) / len(self)
+        def loss_and_gradient(point: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+            values = torch.tensor(point, dtype=torch.float32, requires_grad=True)
+            prior = values.square().sum() / (2 * PRIOR_SPREAD**2)
+            loss = (self._losses(calibration(values), logits).sum() + prior) / len(self)
+            return loss.item(), torch.autograd.grad(loss, values)[0].double().numpy()
 
-        minimise(objective, [log_factors, offsets])
-        return calibration()
+        # Without bounds, a trial step can overflow where a path's logits are very large.
+        zeros = np.zeros(count + len(start.offsets))
+        with threadpool_limits(1, "blas"):  # SciPy's idle threads would spin against torch's
+            found = minimize(loss_and_gradient, zeros, jac=True, bounds=[(-20, 10)] * len(zeros))
+        return calibration(torch.tensor(found.x, dtype=torch.float32))
 
     def trial(self, logits: PathLogits) -> Trial:
         calibration = self.calibrate(logits)

@@ -292,7 +292,7 @@ def test_unusable_weights_are_named_and_never_run(tmp_path, backbone):
     (tmp_path / "page.pt").write_text("<html>Not found</html>")
     for name in ("other.pt", "code.pt", "page.pt", "absent.pt"):
         with pytest.raises(WeightsError, match=name):
-            FeatureSettings(backbone=backbone, weights=tmp_path / name).load()
+            FeatureSettings(backbone=backbone, weights=tmp_path / name).load()[0].plain_network()
     assert not (tmp_path / "ran").exists()
 
 

@@ -46,7 +46,8 @@ def test_no_cores_are_refused_and_too_many_are_cut_down(routines, tmp_path, capl
 
 
 @pytest.mark.parametrize(
-    ("own", "spins"), [({}, 1000), ({"GOMP_SPINCOUNT": "7"}, 7), ({"OMP_WAIT_POLICY": "passive"}, 0)]
+    ("own", "spins"),
+    [({}, 1000), ({"GOMP_SPINCOUNT": "7"}, 7), ({"OMP_WAIT_POLICY": "passive"}, 0)],
 )
 def test_idle_threads_spin_briefly_unless_the_user_chose(own, spins):
     environment = {name: value for name, value in os.environ.items() if "OMP_" not in name}

@@ -198,6 +198,14 @@ def test_calibration_finds_the_temperature_and_ignores_noise():
     assert not noise.has_clearly_less_loss(than=held_out.guessing())
 
 
+@pytest.mark.parametrize("scale", [1e3, 1e6, 1e9])
+def test_calibration_tames_very_large_logits(scale):
+    rng = np.random.default_rng(0)
+    held_out = HeldOut(SingleLabel(*THREE), entries_of(rng.choice(list("abc"), 30)), {})
+    logits = {LINEAR: {"label": torch.tensor(scale * rng.normal(size=(30, 3))).float()}}
+    assert held_out.trial(logits).losses.mean() < 2 * math.log(3)
+
+
 def test_a_few_right_answers_do_not_make_scores_certain():
     held_out = HeldOut(SingleLabel(*THREE), entries_of("abc"), {})
     logits = {LINEAR: {"label": torch.eye(3)}}

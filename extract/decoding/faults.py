@@ -54,23 +54,26 @@ class FaultWatch:
     def __init__(self, clips: Iterable[Clip], failed_before: Container[str] = ()) -> None:
         self._clips = (clip for clip in clips if clip.id not in failed_before)
         self._bad: set[Path] = set()
-        self._faulted: set[Path] = set()
+        self._faulted: dict[Path, str] = {}
 
     def record(self, clip: Clip, error: VideoError) -> None:
         """Call this with every failure of the job, from any thread."""
         with self._lock:
-            if not isinstance(error, DecoderFault):
+            if isinstance(error, DecoderFault):
+                if error.origin not in _shown_origins:
+                    _shown_origins.add(error.origin)
+                    log.error("%s\n%s", clip.failure_message(error), error.traceback)
+                self._faulted[clip.video] = error.summary
+            else:
                 self._bad.add(clip.video)
+            if not self._faulted:
                 return
-            if error.origin not in _shown_origins:
-                _shown_origins.add(error.origin)
-                log.error("%s\n%s", clip.failure_message(error), error.traceback)
-            self._faulted.add(clip.video)
             counted = (video for video in self._videos if video not in self._bad)
             first = list(islice(counted, FIRST_VIDEOS))
-            if self._faulted.issuperset(first) and next(counted, None):
+            if all(video in self._faulted for video in first) and next(counted, None):
+                summary = self._faulted[first[0]]
                 heading = (
-                    f"stopped, because longact hit an internal error ({error.summary}) in each of "
+                    f"stopped, because longact hit an internal error ({summary}) in each of "
                     f"the first {len(first)} videos. If other videos work, leave these out:"
                 )
                 raise LongactError(listing(heading, list(map(str, first))))
