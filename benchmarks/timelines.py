@@ -7,6 +7,7 @@ import sys
 from itertools import groupby
 
 import numpy as np
+from joblib import Parallel, delayed
 
 from benchmarks import joined_recordings
 from benchmarks.common import (
@@ -52,17 +53,23 @@ def _imported(fold):
 
 
 def _salads(preset, seeds):
-    everything, costs = [], []
-    for seed in seeds:
-        for fold in range(1, 6):
-            store, run = _imported(fold), FOLDER / f"{preset}-{seed}-{fold}"
-            before = child_seconds()
-            options = "--head=timeline", f"--preset={preset}", f"--seed={seed}", "--replace"
-            longact("train", SALADS / f"fold{fold}.csv", store, run, *options)
-            costs.append(child_seconds() - before)
-            everything.append(evaluate(run))
-        show(f"50Salads, {preset}, seed {seed}", everything[-5:])
-    show(f"50Salads, {preset}", everything, f"; {np.mean(costs):.0f} CPU seconds a fold")
+    """Training takes one core, so several folds run at once."""
+
+    def scored(seed, fold):
+        run = FOLDER / f"{preset}-{seed}-{fold}"
+        options = "--head=timeline", f"--preset={preset}", f"--seed={seed}", "--replace"
+        taken = seconds(
+            lambda: longact("train", SALADS / f"fold{fold}.csv", stores[fold], run, *options)
+        )
+        return evaluate(run) | {"seconds": taken}
+
+    stores = {fold: _imported(fold) for fold in range(1, 6)}
+    in_threads = Parallel(-1, prefer="threads")
+    everything = in_threads(delayed(scored)(seed, fold) for seed in seeds for fold in stores)
+    for number, seed in enumerate(seeds):
+        show(f"50Salads, {preset}, seed {seed}", everything[5 * number : 5 * number + 5])
+    cost = np.mean([metrics["seconds"] for metrics in everything])
+    show(f"50Salads, {preset}", everything, f"; {cost:.0f} seconds a fold")
     show("  pooled", [metrics | metrics["pooled"] for metrics in everything])
 
 

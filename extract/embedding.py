@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 from extract.backbones import Backbone
 from extract.precision import safe_precision, trial_pixels
-from extract.threads import one_torch_thread
+from longact_runtime.cores import torch_threads
 from longact_runtime.devices import choose_device
 from stores.errors import LongactError, SettingsError, first_line
 from stores.spec import FeatureSpec
@@ -45,7 +45,7 @@ class Embedder:
 
     # The first burst packs the weights for the number of threads that it runs on. The engine's
     # runners have one each, and are up to three times slower with weights packed for more.
-    @one_torch_thread()
+    @torch_threads(at_most=1)
     def __init__(
         self,
         backbone: Backbone,

@@ -17,7 +17,7 @@ from extract.bursts import Burst, Result, assemble_bursts
 from extract.decoding.decoders import Decoders
 from extract.decoding.process import STALL_SECONDS
 from extract.pieces import cut_into_pieces
-from extract.threads import one_torch_thread
+from longact_runtime.cores import torch_threads
 from stores.clips import Clip
 from stores.spec import FeatureSpec
 
@@ -90,7 +90,7 @@ def embed_clips(
             deliver(taken[0])
 
     with ExitStack() as stack:
-        stack.enter_context(one_torch_thread())
+        stack.enter_context(torch_threads(at_most=1))
         stack.enter_context(decoding)
         pool = stack.enter_context(ThreadPoolExecutor(feeders + runners + deliverers))
         try:

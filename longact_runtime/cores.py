@@ -42,19 +42,27 @@ def obeying_cores(function: Callable[P, T]) -> Callable[P, T]:
 
 
 @contextmanager
-def _limited_to(asked_for: int | None) -> Iterator[None]:
-    import torch  # checking a number of cores must not wait for it
+def torch_threads(at_most: int) -> Iterator[None]:
+    """Threads that start within the block have the same limit. It also serves as a decorator."""
+    import torch  # an extraction with nothing to do must not wait for it
 
-    cores, threads = usable_cores(asked_for), torch.get_num_threads()
-    earlier_limit = os.environ.get(CORE_LIMIT)
-    with threadpool_limits(asked_for and cores):
-        # Unasked, torch keeps a lower setting. It does not know of a container's share of the CPU.
-        torch.set_num_threads(cores if asked_for else min(cores, threads))
+    before = torch.get_num_threads()
+    torch.set_num_threads(min(at_most, before))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextmanager
+def _limited_to(asked_for: int | None) -> Iterator[None]:
+    cores, earlier_limit = usable_cores(asked_for), os.environ.get(CORE_LIMIT)
+    # Torch is limited even unasked, as it does not know of a container's share of the CPU.
+    with torch_threads(at_most=cores), threadpool_limits(asked_for and cores, "blas"):
         os.environ[CORE_LIMIT] = str(cores)
         try:
             yield
         finally:
-            torch.set_num_threads(threads)
             if earlier_limit is None:
                 os.environ.pop(CORE_LIMIT, None)
             else:

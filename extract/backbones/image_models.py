@@ -8,9 +8,9 @@ from torch import Tensor, nn
 
 from extract.backbones.base import POOLED, Backbone, BackboneKind, BackboneRequest
 from extract.kernels.fusing import fuse
-from extract.threads import one_torch_thread
 from extract.weights.checkpoints import UNREADABLE, NoRandomWeights
 from extract.weights.downloads import HubFile
+from longact_runtime.cores import torch_threads
 from stores.errors import SettingsError, WeightsError
 from stores.spec import CropMode
 
@@ -55,7 +55,7 @@ class _Pooled(nn.Module):
         return pooled[:, :, None, None]
 
 
-@one_torch_thread()
+@torch_threads(at_most=1)
 def _load(request: BackboneRequest) -> Backbone:
     name = request.name.removeprefix("timm/")
     try:

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from extract.backbones.base import Backbone, BackboneKind, BackboneRequest
 from extract.backbones.mean_over_time import MeanOverTime
 from extract.kernels.fusing import fuse
-from extract.threads import one_torch_thread
 from extract.weights.checkpoints import assign_weights, read_weights
 from extract.weights.downloads import Download, HubFile
+from longact_runtime.cores import torch_threads
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore", FutureWarning)  # its import calls torch.jit.script
@@ -53,7 +53,7 @@ def _inflate(image_weights: Mapping[str, Tensor], stages: nn.Module) -> dict[str
     return inflated
 
 
-@one_torch_thread()
+@torch_threads(at_most=1)
 def _load_inflated(request: BackboneRequest) -> Backbone:
     layer = request.choose_layer(["res5"])
     weights = RESNET_WEIGHTS.locate(request.weights)
@@ -86,7 +86,7 @@ def _kinetics_model(
     """`stride` is the step between a burst's frames, at the 30 fps of the model's training."""
     download = Download(f"https://dl.fbaipublicfiles.com/pytorchvideo/model_zoo/kinetics/{file}")
 
-    @one_torch_thread()
+    @torch_threads(at_most=1)
     def load(request: BackboneRequest) -> Backbone:
         layer = request.choose_layer(["res5"])
         weights, stages = download.locate(request.weights), _stages(model)

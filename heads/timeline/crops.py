@@ -37,6 +37,7 @@ class Crops:
         self._events = [events[name] for name in head.task.names if name in events]
         self._lengths = np.array([own.vectors.count for own in steps])
         self._size: int = head.settings.batch_size or type(head.settings)().batch_size
+        self.steps_in_a_batch = self._size * min(head.settings.segments, int(self._lengths.max()))
         crops = np.maximum(1, self._lengths / head.settings.segments).sum()
         self.batches_in_an_epoch = max(MIN_BATCHES_IN_AN_EPOCH, math.ceil(crops / self._size))
 

@@ -20,8 +20,12 @@ from heads.timeline.head import TimelineHead
 from heads.timeline.measuring import measure_timelines
 from heads.timeline.scoring import timeline_of
 from heads.timeline.steps import Scratch, read_steps
+from longact_runtime.cores import torch_threads
 from stores.joining import JoinedSelection
 from stores.manifest import Entry
+
+# With less of a layer's output than this for each, threads spend their time waiting for each other.
+VALUES_FOR_A_THREAD = 1 << 16
 
 
 class TimelineTrainer(Loop):
@@ -48,6 +52,11 @@ class TimelineTrainer(Loop):
         groups = group_numbers(clips.train)[recordings]
         familiarity = Familiarity.fit(sample, np.unique(groups, return_inverse=True)[1])
         self.familiarity = familiarity.relaxed(head.settings.unfamiliar_margin)
+
+    def train_epoch(self, epoch: int) -> float:
+        values = self._crops.steps_in_a_batch * self.head.settings.channels
+        with torch_threads(at_most=max(1, values // VALUES_FOR_A_THREAD)):
+            return super().train_epoch(epoch)
 
     def _batches(self, rng: np.random.Generator) -> Iterator[Batch]:
         return (self._crops.batch(rng, self._device) for _ in range(self._steps))

@@ -14,12 +14,12 @@ from extract.backbones.hub.description import describe
 from extract.backbones.hub.encoders import Encoder, frames_of
 from extract.backbones.hub.preprocessing import read_preprocessing
 from extract.kernels.linear import tune_linear_layers
-from extract.threads import one_torch_thread
 from extract.weights.checkpoints import UNREADABLE
+from longact_runtime.cores import torch_threads
 from stores.errors import LongactError, SettingsError, WeightsError, first_line
 
 
-@one_torch_thread()
+@torch_threads(at_most=1)
 def load_model(folder: Path, layer: str, request: BackboneRequest) -> Backbone:
     try:
         with _quietly():
