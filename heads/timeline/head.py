@@ -27,7 +27,6 @@ LARGEST_SMOOTHED_CHANGE = 4.0
 FOR_CLIPS_ONLY = ("clip_length", "draws", "order", "linear_terms")
 # The networks need about an event for this many channels before they do as well as the linear path.
 CHANNELS_AN_EVENT = 4
-LEAST_LINEAR_SHARE = 1 / 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +36,7 @@ class TimelineSettings(Recipe):
     batch_size: int | None = number(6, 1, 1024)
     learning_rate: float = number(4e-3, 1e-12)
     linear: bool = True
+    linear_share: float = number(1 / 3, 0, 1)  # the least that the linear path counts for
     stages: int = number(2, 1, 16)
     layers: int = number(6, 1, 12)  # in a stage
     channels: int = number(64, 1)
@@ -46,6 +46,7 @@ class TimelineSettings(Recipe):
     smoothing: float = number(0.15, 0)  # the weight of MS-TCN's smoothing loss
     augment: bool = True
     adapt: bool = True  # pool and smooth to suit the length of events, and seek them out in crops
+    stretch: float = number(1.0, 1, 2)  # also score a recording this much faster, and slower
     decoding: Literal["viterbi", "steps"] = "viterbi"  # "steps" takes each step's best class
     brief_cost: float = number(1.0, 0, 1000)  # see `decode`
     unfamiliar_margin: float = number(2.0, 1)  # see `Familiarity.relaxed`
@@ -61,7 +62,13 @@ class TimelineHead(Head):
     summary = "finds when events happen in whole recordings, from a store at a fixed stride"
     task_kind = "timeline"
     presets = {
-        "default": {"epochs": 36, "smoothing": 0, "brief_cost": 2},
+        "default": {
+            "epochs": 36,
+            "smoothing": 0,
+            "linear_share": 0.15,
+            "stretch": 1.25,
+            "brief_cost": 2,
+        },
         "ms-tcn": {
             "segments": 16384,
             "batch_size": 1,
@@ -156,7 +163,7 @@ class TimelineHead(Head):
             found.append(self.task.log_probabilities(self._smoothed(self.linear(for_linear))))
             channels = len(self.centre)
             share = channels / (channels + CHANNELS_AN_EVENT * float(self.successions.sum()))
-            x = x.lerp(found[-1].exp(), max(share, LEAST_LINEAR_SHARE))
+            x = x.lerp(found[-1].exp(), max(share, self.settings.linear_share))
         return {"log_probabilities": torch.stack(found), "label": x[..., : len(self.task.names)]}
 
     def _smoothed(self, logits: Tensor) -> Tensor:

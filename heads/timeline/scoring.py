@@ -1,11 +1,14 @@
 """From a recording's features to its timeline, for validation, evaluation and prediction."""
 
 import logging
+import math
 from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional as F
 
 from heads.familiarity import Familiarity
 from heads.model import Model
@@ -31,7 +34,8 @@ def find_timeline(model: Model, source: StepSource, spec: FeatureSpec, clip: Cli
 
 
 def timeline_of(head: TimelineHead, steps: Steps, familiarity: Familiarity | None) -> Timeline:
-    pooled = _step_scores(head, steps.vectors)
+    speeds = sorted({1 / head.settings.stretch, 1, head.settings.stretch})
+    pooled = np.mean([_step_scores(head, steps.vectors, speed) for speed in speeds], axis=0)
     if familiarity and (unfamiliar := _unfamiliar_steps(familiarity, steps.vectors)).any():
         pooled[unfamiliar] = 0
         log.warning(
@@ -48,10 +52,10 @@ def timeline_of(head: TimelineHead, steps: Steps, familiarity: Familiarity | Non
 
 
 @torch.inference_mode()
-def _step_scores(head: TimelineHead, vectors: Rows) -> NDArray[np.float32]:
+def _step_scores(head: TimelineHead, vectors: Rows, speed: float) -> NDArray[np.float32]:
     """The head sees windows as long as its training crops. A window's middle counts most."""
     head.eval()
-    length = min(head.settings.segments, vectors.count)
+    length = min(round(speed * head.settings.segments), vectors.count)
     last = vectors.count - length
     starts = [*range(0, last, max(1, length // WINDOWS_OVER_A_STEP)), last]
     weights = torch.bartlett_window(length + 2, periodic=False)[1:-1, None]
@@ -60,11 +64,17 @@ def _step_scores(head: TimelineHead, vectors: Rows) -> NDArray[np.float32]:
     for first in range(0, len(starts), at_once):
         batch = starts[first : first + at_once]
         windows = torch.stack([vectors.read(start, start + length) for start in batch])
-        found = head(windows.to(head.centre.device))["label"].cpu()
+        played = _resampled(windows, math.ceil(length / speed))
+        found = _resampled(head(played.to(head.centre.device))["label"].cpu(), length)
         for start, scores in zip(batch, found, strict=True):
             totals[start : start + length] += weights * scores
             total_weights[start : start + length] += weights
     return (totals / total_weights).numpy()
+
+
+def _resampled(windows: Tensor, length: int) -> Tensor:
+    """Windows x steps x channels, with steps dropped or repeated to make them this long."""
+    return F.interpolate(windows.mT, length, mode="nearest-exact").mT.contiguous()
 
 
 def _unfamiliar_steps(familiarity: Familiarity, vectors: Rows) -> NDArray[np.bool_]:
