@@ -63,7 +63,10 @@ class TimelineHead(Head):
     task_kind = "timeline"
     presets = {
         "default": {
+            "segments": 256,
+            "batch_size": 3,
             "epochs": 36,
+            "layers": 7,
             "smoothing": 0,
             "linear_share": 0.15,
             "stretch": 1.25,
