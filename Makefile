@@ -28,7 +28,7 @@ bench: .venv/installed
 	.venv/bin/python -m benchmarks.gpu_network_speed
 
 lock: .venv/bin/uv
-	.venv/bin/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
+	.venv/bin/uv pip compile pyproject.toml --extra dev --universal --python-version 3.12 \
 		--upgrade --quiet --custom-compile-command 'make lock' --output-file $(LOCK)
 
 newest oldest: .venv/bin/uv

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from itertools import islice
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING
 
 import joblib
 
@@ -24,7 +24,6 @@ from stores.spec import FeatureSpec
 if TYPE_CHECKING:
     from extract.embedding import Embedder
 
-T = TypeVar("T")
 
 GPU_RUNNERS = 2
 MAX_DECODER_THREADS = 8
@@ -123,7 +122,7 @@ def _share_out(
     return pieces, feeders, min(cores // feeders, MAX_DECODER_THREADS)
 
 
-def _in_turns(
+def _in_turns[T](
     items: Iterator[T], count: int, core: Callable[[], AbstractContextManager[None]]
 ) -> Iterator[T]:
     """Yield `items`, holding a core while each `count` are produced but not while they are used."""
@@ -147,7 +146,7 @@ class _Aborted(Exception):
     """Unwinds a thread once another has failed, or the user has interrupted."""
 
 
-class _Channel(Generic[T]):
+class _Channel[T]:
     """A bounded queue that ends when all its senders finish. Waiting raises `_Aborted` on abort."""
 
     POLL_SECONDS = 0.1

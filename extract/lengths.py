@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Container, Iterator, Sequence
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,10 +15,8 @@ from stores.clips import Clip, Footage
 from stores.errors import VideoError
 from stores.spec import FeatureSpec
 
-T = TypeVar("T")
 
-
-def from_frame_times(
+def from_frame_times[T](
     clips: Sequence[Clip],
     derive: Callable[[Clip, NDArray[np.float64]], T],
     reading: Callable[..., Iterator[Timeline]] = frame_times,

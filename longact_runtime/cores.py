@@ -6,15 +6,13 @@ import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import joblib
 from threadpoolctl import threadpool_limits
 
 from stores.errors import require_within
 
-P = ParamSpec("P")
-T = TypeVar("T")
 CORE_LIMIT = "LOKY_MAX_CPU_COUNT"  # it caps `joblib.cpu_count`, which sizes our thread pools
 
 log = logging.getLogger("longact")
@@ -29,7 +27,7 @@ def usable_cores(cores: int | None) -> int:
     return min(cores or available, available)
 
 
-def obeying_cores(function: Callable[P, T]) -> Callable[P, T]:
+def obeying_cores[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """Keep a function to as many cores as its keyword argument `cores` says."""
 
     @functools.wraps(function)

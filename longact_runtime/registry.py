@@ -2,14 +2,11 @@
 
 from collections.abc import Mapping
 from importlib.metadata import EntryPoint, entry_points
-from typing import Generic, TypeVar
 
 from stores.errors import SettingsError
 
-T = TypeVar("T")
 
-
-class Registry(Generic[T]):
+class Registry[T]:
     """`built_in` maps names to "module:attribute", so that only the chosen one is imported."""
 
     def __init__(self, what: str, built_in: Mapping[str, str]) -> None:

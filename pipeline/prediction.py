@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,8 +39,6 @@ from stores.manifest import clips_at
 from stores.manifest.table import video_cell
 from stores.regions import Region
 from stores.tables import as_csv
-
-T = TypeVar("T")
 
 SHORTEST_STEP_SECONDS = 0.01
 
@@ -194,7 +192,7 @@ def predict(
     )
     failures: list[str] = []
 
-    def without_failures(
+    def without_failures[T](
         clips: Sequence[Clip], outcomes: Iterable[T | VideoError]
     ) -> dict[Clip, T]:
         found = dict(zip(clips, outcomes, strict=True))

@@ -7,14 +7,12 @@ then compared, so one from an earlier release equals one that has the new field 
 import json
 from collections.abc import Mapping
 from dataclasses import fields
-from typing import Any, TypeVar
+from typing import Any
 
 from stores.errors import LongactError, first_line, listing
 
-T = TypeVar("T")
 
-
-def read_record(kind: type[T], saved: Any, where: object, error: type[LongactError]) -> T:
+def read_record[T](kind: type[T], saved: Any, where: object, error: type[LongactError]) -> T:
     """Make the dataclass `kind` from the fields in `saved`. Errors name `where` as their source."""
     known = {field.name for field in fields(kind)}  # type: ignore[arg-type]
     if isinstance(saved, Mapping) and (unknown := sorted(saved.keys() - known)):

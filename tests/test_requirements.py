@@ -30,7 +30,7 @@ def test_every_library_that_is_imported_has_both_bounds():
     assert "av" in imported and imported <= bounded
 
 
-@pytest.mark.parametrize("python", ["3.11.0", "3.12.0"])
+@pytest.mark.parametrize("python", ["3.12.0", "3.15.0"])
 def test_the_lock_has_an_allowed_version_of_each_library(python):
     pins = [Requirement(line) for line in LOCK.splitlines() if not line.lstrip().startswith("#")]
     locked = {

@@ -1,8 +1,8 @@
 """pytorchvideo's models, cut after their last stage."""
 
 import re
-import warnings
 from collections.abc import Mapping
+from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
@@ -14,8 +14,8 @@ from extract.weights.checkpoints import assign_weights, read_weights
 from extract.weights.downloads import Download, HubFile
 from longact_runtime.cores import torch_threads
 
-with warnings.catch_warnings():
-    warnings.simplefilter("ignore", FutureWarning)  # its import calls torch.jit.script
+# Its import calls torch.jit.script, which torch 2.16 lacks, on two losses that no model here uses.
+with patch.object(torch.jit, "script", lambda function: function, create=True):
     from pytorchvideo.models import hub
 
 RESNET_WEIGHTS = HubFile("timm/resnet50.a1_in1k")

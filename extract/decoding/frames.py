@@ -5,7 +5,6 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import TypeVar
 
 import av
 import numpy as np
@@ -42,9 +41,6 @@ class Picture:
 
     frame: int
     pixels: NDArray[np.uint8]
-
-
-T = TypeVar("T")
 
 
 def decode_clips(
@@ -106,7 +102,7 @@ def rough_lengths(
             yield Footage(end - first, rate)
 
 
-def reading(
+def reading[T](
     clips: Sequence[Clip],
     on_packet: Callable[[], None],
     use: Callable[[Reader], Iterator[T]],

@@ -13,7 +13,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from enum import Enum, auto
 from functools import partial
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO
 
 from extract.decoding.faults import DecoderFault
 from stores.errors import VideoError
@@ -26,8 +26,6 @@ CHILD_SETTINGS = {
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
 }
-
-T = TypeVar("T")
 
 
 class _Signal(Enum):
@@ -42,7 +40,7 @@ class DecoderProcess:
         self._stall_seconds = stall_seconds
         self._start()
 
-    def stream(self, reading: Callable[..., Iterator[T]], *arguments: object) -> Iterator[T]:
+    def stream[T](self, reading: Callable[..., Iterator[T]], *arguments: object) -> Iterator[T]:
         """Run a function from `frames.py` in the child. The caller must read all its messages."""
         self.request(reading, *arguments)
         return self.answers()

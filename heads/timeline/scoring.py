@@ -2,6 +2,7 @@
 
 import logging
 import math
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -61,8 +62,7 @@ def _step_scores(head: TimelineHead, vectors: Rows, speed: float) -> NDArray[np.
     weights = torch.bartlett_window(length + 2, periodic=False)[1:-1, None]
     totals = torch.zeros(vectors.count, len(head.task.names))
     total_weights, at_once = torch.zeros(vectors.count, 1), max(1, STEPS_AT_ONCE // length)
-    for first in range(0, len(starts), at_once):
-        batch = starts[first : first + at_once]
+    for batch in batched(starts, at_once):
         windows = torch.stack([vectors.read(start, start + length) for start in batch])
         played = _resampled(windows, math.ceil(length / speed))
         found = _resampled(head(played.to(head.centre.device))["label"].cpu(), length)

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import batched
 from typing import Any
 
 import dask
@@ -133,9 +134,8 @@ class BatchJobs:
         handles = [self._jobs.pop(name).handle for name in names]
 
         async def close_all() -> None:
-            for first in range(0, len(handles), CANCELLED_AT_ONCE):
-                closing = (handle.close() for handle in handles[first:][:CANCELLED_AT_ONCE])
-                await asyncio.gather(*closing, return_exceptions=True)
+            for some in batched(handles, CANCELLED_AT_ONCE):
+                await asyncio.gather(*(handle.close() for handle in some), return_exceptions=True)
 
         if handles:
             self.cluster.sync(close_all)

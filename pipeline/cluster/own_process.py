@@ -7,18 +7,15 @@ import threading
 from collections.abc import Callable
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from logging.handlers import BufferingHandler
-from typing import TypeVar
 
 from stores.errors import LongactError
-
-R = TypeVar("R")
 
 MAX_WARNINGS = 10_000
 
 log = logging.getLogger("longact")
 
 
-def in_own_process(task: Callable[[], R]) -> R:
+def in_own_process[R](task: Callable[[], R]) -> R:
     # A fork of the worker could not use CUDA. The server's forks can, and skip the slow imports.
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["torch", "distributed", "zarr"])
@@ -34,7 +31,7 @@ def in_own_process(task: Callable[[], R]) -> R:
     return result
 
 
-def _as_child(task: Callable[[], R]) -> tuple[R, list[str]]:
+def _as_child[R](task: Callable[[], R]) -> tuple[R, list[str]]:
     threading.Thread(target=_end_with_parent, daemon=True).start()
     log.addHandler(warnings := BufferingHandler(MAX_WARNINGS))
     return task(), [record.getMessage() for record in warnings.buffer]

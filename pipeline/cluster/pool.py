@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from distributed.client import ClosedClientError
 from distributed.comm.core import CommClosedError
@@ -17,9 +17,6 @@ from pipeline.cluster.mailbox import Address, Mailbox
 from pipeline.cluster.roster import Roster
 from pipeline.cluster.worker import Worker, WorkerLost
 from stores.errors import LongactError
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 # A task that has lost this many workers is taken to be what kills them.
 MAX_DEATHS = 4
@@ -59,7 +56,9 @@ class Pool:
     def __exit__(self, *exception: object) -> None:
         self._stack.close()
 
-    def admit(self, check: Callable[[Share], R], accept: Callable[[R], object], work: str) -> None:
+    def admit[R](
+        self, check: Callable[[Share], R], accept: Callable[[R], object], work: str
+    ) -> None:
         """Wait until the first workers have passed `check`. Call this before `map`.
 
         Workers that join later get the same check, and each answer goes to `accept`.
@@ -84,7 +83,7 @@ class Pool:
             self._read_mail = lambda: None
             read(mailbox.take())
 
-    def map(
+    def map[T, R](
         self, task: Callable[[T, Share], R], items: Iterable[T]
     ) -> Iterator[tuple[T, R | None]]:
         """Yield each item and its result when done, or None if every worker that tried it died."""

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 from uuid import uuid4
 
 import joblib
@@ -15,8 +15,6 @@ from longact_runtime.devices import choose_device
 from pipeline.cluster.compute import ComputeOptions, Share
 from pipeline.cluster.gpus import visible_gpus
 from pipeline.cluster.own_process import in_own_process
-
-R = TypeVar("R")
 
 FETCH_SECONDS = 60
 
@@ -95,14 +93,14 @@ class Worker:
         self.busy[lane] = self.client.submit(call, key=f"longact-{uuid4()}", workers=[self.address])
 
 
-def _with_share(
+def _with_share[R](
     task: Callable[[Share], R], device: str, gpu: int, cores_on_a_cpu: int, cores_on_a_gpu: int
 ) -> R:
     device = choose_device(device, first_gpu=gpu)
     return task(Share(device, cores_on_a_cpu if device == "cpu" else cores_on_a_gpu))
 
 
-def _run_alone(task: Callable[[Share], R], share: Share) -> R:
+def _run_alone[R](task: Callable[[Share], R], share: Share) -> R:
     with _alone:  # two commands may share a scheduler's workers
         torch.set_num_threads(share.cores)
         return task(share)

@@ -5,15 +5,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
 
 from stores.clips import Clip
 from stores.errors import TableError
 from stores.files import absolute_keeping_link
 from stores.manifest.folder import find_videos, visible_files
 from stores.tables import Row, read_table, refuse
-
-T = TypeVar("T")
 
 # Folders that are named for a video, but hold other pictures than all of its frames.
 _NOT_THE_FRAMES = re.compile(r"(^|/)(object_detection_images|flow(_frames)?|masks|\w+_flow)/")
@@ -38,7 +35,7 @@ class Source:
                 return path
         raise TableError(f"{self.annotations}: holds no {name}")
 
-    def table(self, name: str, columns: Iterable[str], parse: Callable[[Row], T]) -> list[T]:
+    def table[T](self, name: str, columns: Iterable[str], parse: Callable[[Row], T]) -> list[T]:
         """Parse each row of a table, and refuse together all those that raise ValueError."""
         path, parsed, problems = self.file(name), [], []
         for row in read_table(path, list(columns)).rows:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import batched
 
 import networkx
 import numpy as np
@@ -68,9 +68,8 @@ def from_features(reported: ReportedRun, head: NodeHead) -> Iterator[Exhibit]:
     segments_seen = evaluation_draws(reported.run.input_length, head.segments, 1, "natural", "")[0]
     attention: list[NDArray[np.float32]] = []
     activations: list[torch.Tensor] = []
-    clips = reported.features(entries)
     with torch.inference_mode():
-        while batch := list(islice(clips, BATCH_CLIPS)):
+        for batch in batched(reported.features(entries), BATCH_CLIPS):
             embedded = head.embed(torch.cat(batch)[:, segments_seen])
             attention.extend(head.attention(embedded).amax(dim=(2, 3)).numpy())
             activations.extend(head.activations(embedded).mean(dim=(1, 2)))
