@@ -40,8 +40,9 @@ def measure(task: Task, entries: Sequence[Entry], scores: Scores) -> Metrics:
 
 def _effective_count(task: Task, entries: Sequence[Entry], metric: str) -> float:
     """How many clips a plain accuracy would need to be as certain as this metric."""
-    counts = task.truth(entries, task.outputs[-1]).sum(axis=0) if metric in task.class_means else []
-    present = [int(count) for count in counts if count]
+    if metric not in task.class_means:
+        return len(entries)
+    present = [int(count) for count in task.truth(entries, task.outputs[-1]).sum(axis=0) if count]
     return min(len(entries), len(present) * harmonic_mean(present)) if present else len(entries)
 
 

@@ -67,7 +67,7 @@ def validation_folds(clips: Fold, wanted: int) -> list[Fold]:
     if len(val) < wanted:
         if not group_numbers(train).any():  # all are of one person or recording
             train = [replace(entry, group="") for entry in train]
-        count = min(round(1 / HELD_OUT_SHARE) - bool(val), group_numbers(train).max() + 1)
+        count = min(round(1 / HELD_OUT_SHARE) - bool(val), int(group_numbers(train).max()) + 1)
         if count > 1:
             folds += [Fold(rest + val, held) for rest, held in grouped_folds(train, count)]
     usable = []

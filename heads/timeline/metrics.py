@@ -237,6 +237,6 @@ def flattened(metrics: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[st
             yield prefix + name, value
 
 
-def _share(part: float, whole: float) -> float:
+def _share(part: float, whole: float | np.integer) -> float:
     """With nothing to find, nothing was shown to work."""
     return float(part / whole) if whole else 0.0
