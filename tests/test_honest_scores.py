@@ -72,7 +72,7 @@ def test_the_baseline_and_each_classs_precision_and_recall():
     labels, predicted = "aaaaabbbcc" * 10, "aaaabbbacc" * 10
     metrics = measured(labels, predicted)
     assert metrics["baseline"] == pytest.approx({"accuracy": 0.5, "balanced_accuracy": 1 / 3})
-    wanted = precision_recall_fscore_support(list(labels), list(predicted))
+    wanted = precision_recall_fscore_support(list(labels), list(predicted), average=None)
     for key, values in zip(("precision", "recall"), wanted, strict=False):
         assert [row[key] for row in metrics["classes"]] == pytest.approx(values)
     assert metrics["cautions"] == []

@@ -2,14 +2,19 @@
 
 import os
 import signal
+import socket
+import ssl
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import dask
 import dask_jobqueue
 import pytest
 import yaml
+from distributed import Security
 
+from longact_runtime import tls
 from pipeline.cluster import queue_listing
 from pipeline.cluster.compute import QUEUES, ComputeOptions
 from pipeline.cluster.pool import Pool
@@ -95,6 +100,29 @@ def test_a_job_of_two_workers_starts_elsewhere_and_is_replaced_when_killed(
     monkeypatch.setattr("extract.settings.load_backbone", plugin.tiny_backbone)
     longact("extract", "videos", "serial.zarr", "--device=cpu")
     assert_same_store("s.zarr", "serial.zarr")
+
+
+def test_a_broken_tls_connection_leaves_the_others_alone():
+    tls.dask_setup()
+    keys = Security.temporary()
+
+    def connect():
+        near, far = socket.socketpair()
+        listener = keys.get_listen_args("scheduler")["ssl_context"]
+        with ThreadPoolExecutor() as thread:
+            accepted = thread.submit(listener.wrap_socket, far, server_side=True)
+            near = keys.get_connection_args("client")["ssl_context"].wrap_socket(near)
+            return near, accepted.result()
+
+    (healthy, other_end), (broken, dead) = connect(), connect()
+    other_end.send(b"hello")
+    assert healthy.recv(5) == b"hello"  # which also takes in the last of the handshake
+    dead.close()
+    with broken, pytest.raises(OSError):
+        broken.send(b"lost")
+    healthy.setblocking(False)
+    with healthy, other_end, pytest.raises(ssl.SSLWantReadError):
+        healthy.recv(1)
 
 
 @pytest.mark.filterwarnings("ignore:OAR Job memory")

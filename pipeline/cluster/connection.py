@@ -9,6 +9,7 @@ import dask
 from distributed import Client
 from distributed.client import ClosedClientError
 
+from longact_runtime import tls
 from pipeline.cluster.compute import ComputeOptions
 from pipeline.cluster.local import require_a_nanny, start_local_cluster
 from stores.errors import LongactError
@@ -33,6 +34,7 @@ class Connection:
 
     def __init__(self, compute: ComputeOptions, stack: ExitStack) -> None:
         stack.enter_context(dask.config.set(DASK_SETTINGS))
+        tls.dask_setup()
         self.compute = compute
         self._jobs = self._local = None
         self._last_running: dict[str, float] = {}

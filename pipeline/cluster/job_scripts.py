@@ -67,6 +67,7 @@ class JobScripts:
             "--dashboard-address 127.0.0.1:0",
             *(["--interface", interface] if (interface := self._setting("interface")) else []),
             f"--protocol tls --tls-key {key} --tls-cert {certificate} --tls-ca-file {certificate}",
+            "--preload longact_runtime.tls",
             *(self._setting("worker-extra-args") or []),
         ]
         prologue = self._setting("job-script-prologue") or self._setting("env-extra") or []
