@@ -12,18 +12,21 @@ demo: .venv/installed
 	@.venv/bin/python -m pipeline.demo summary demo
 
 # Two test processes share the cores, so torch's idle threads must sleep instead of spinning.
+# The tests start hundreds of Pythons, which must not each compile the source again.
 test: .venv/installed
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
-	OMP_WAIT_POLICY=passive .venv/bin/pytest --numprocesses 2 --dist loadfile
+	OMP_WAIT_POLICY=passive PYTHONDONTWRITEBYTECODE= .venv/bin/pytest --numprocesses 2 --dist loadfile
 
 bench: .venv/installed
 	.venv/bin/uv pip install $(UV_OPTIONS) --constraints $(LOCK) --editable '.[bench]'
 	.venv/bin/python -m benchmarks.extract_speed --rounds $(ROUNDS)
 	.venv/bin/python -m benchmarks.head_speed --rounds $(ROUNDS)
 	.venv/bin/python -m benchmarks.command_speed --rounds $(ROUNDS)
+	.venv/bin/python -m benchmarks.stage_two_speed --rounds $(ROUNDS)
+	.venv/bin/python -m benchmarks.timelines speed
 	.venv/bin/python -m benchmarks.segment_speed --rounds $(ROUNDS)
 	.venv/bin/python -m benchmarks.gpu_network_speed
 
