@@ -1,4 +1,4 @@
-"""X-CLIP, SigLIP 2 and V-JEPA 2 as transformers runs them. Only their vision parts are loaded."""
+"""X-CLIP, SigLIP 2 and V-JEPA 2 as transformers runs them."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,6 @@ from benchmarks.peers.decoders import Framing
 @dataclass(frozen=True)
 class HubModel:
     repository: str
-    class_name: str
     frames: int
     framing: Framing
     mean: tuple = (0.485, 0.456, 0.406)
@@ -16,14 +15,14 @@ class HubModel:
 
     def load(self, device):
         """A function from batch x 3 x frames x size x size to batch x channels x 1 x 1."""
-        import transformers
+        from transformers import AutoModel
 
-        model_class = getattr(transformers, self.class_name)
-        model = model_class.from_pretrained(self.repository, local_files_only=True).to(device)
+        whole = AutoModel.from_pretrained(self.repository, local_files_only=True)
+        model = getattr(whole, "vision_model", whole).to(device)
 
         def pooled(bursts):
             videos = bursts.transpose(1, 2)
-            if self.class_name == "VJEPA2Model":
+            if model is whole:
                 tokens = model.get_vision_features(videos)
             else:
                 tokens = model(videos.flatten(0, 1)).pooler_output.unflatten(0, videos.shape[:2])
@@ -33,14 +32,13 @@ class HubModel:
 
 
 HUB_MODELS = {
-    "xclip": HubModel("microsoft/xclip-base-patch32", "XCLIPVisionModel", 8, Framing()),
+    "xclip": HubModel("microsoft/xclip-base-patch32", 8, Framing()),
     "siglip2": HubModel(
         "google/siglip2-base-patch16-224",
-        "SiglipVisionModel",
         1,
         Framing(224, None),
         (0.5,) * 3,
         (0.5,) * 3,
     ),
-    "vjepa2": HubModel("facebook/vjepa2-vitl-fpc64-256", "VJEPA2Model", 16, Framing(256, 292)),
+    "vjepa2": HubModel("facebook/vjepa2-vitl-fpc64-256", 16, Framing(256, 292)),
 }
