@@ -42,10 +42,10 @@ class Linear(nn.Module):
 
 
 class FusedLinear(Linear):
-    """On a CPU it is one kernel of oneDNN, which is up to three times as fast as torch's choice."""
+    """With AVX-512 it is one kernel of oneDNN, up to three times as fast as torch's choice."""
 
     def forward(self, x: Tensor) -> Tensor:
-        if not (x.is_cpu and torch.backends.mkldnn.is_available()):
+        if not (x.is_cpu and torch.backends.cpu.get_cpu_capability() == "AVX512"):
             return super().forward(x)
         multiply = partial(torch.ops.mkldnn._linear_pointwise, x.contiguous(), self.weight)
         if self.activation in IN_ONEDNN:
