@@ -132,6 +132,7 @@ def s3(stack, folder):
         "-s3",
         f"-dir={folder}/weed",
         "-master.volumeSizeLimitMB=64",
+        "-volume.max=32",  # each bucket takes several
         *local,
         *ports,
     )
