@@ -60,7 +60,7 @@ class Embedder:
         # Without the processor's own instructions for it, bfloat16 is slower than float32.
         use_bf16 = spec.fast and has_bfloat16()
         self.dtype = torch.float16 if self.on_gpu else torch.bfloat16 if use_bf16 else torch.float32
-        self._burst_shape = (spec.burst_frames, spec.size, spec.size, 3)
+        self._blank_frames = min(spec.burst_frames, backbone.blank_frames or spec.burst_frames)
         pixels = GPU_BATCH_PIXELS if self.on_gpu else CPU_BATCH_PIXELS
         self.batch_size = batch_size or min(
             256, max(1, pixels // (spec.burst_frames * spec.size**2))
@@ -120,7 +120,7 @@ class Embedder:
         except LongactError:
             raise
         except (RuntimeError, AssertionError, ValueError) as error:
-            shape = "x".join(map(str, self._burst_shape[:3]))
+            shape = f"{self.spec.burst_frames}x{self.spec.size}x{self.spec.size}"
             raise SettingsError(f"{name} cannot run on {shape} ({error})") from error
         if problem:
             log.warning("Using the slower plain %s, as the tuned one fails (%s)", name, problem)
@@ -136,11 +136,13 @@ class Embedder:
 
     def _warm_up(self, network: nn.Module) -> tuple[int, ...]:
         self._network = network.eval().requires_grad_(False).to(self.device, self.dtype)
-        (self.blank_map,) = self([np.zeros(self._burst_shape, np.uint8)])
+        black = np.zeros((self._blank_frames, self.spec.size, self.spec.size, 3), np.uint8)
+        (self.blank_map,) = self([black])
         return self.blank_map.shape
 
     def _run(self, bursts: Sequence[Pictures], size: int) -> NDArray[np.float16]:
-        staging = torch.empty((size, *self._burst_shape), dtype=torch.uint8, pin_memory=self.on_gpu)
+        shape = size, len(bursts[0]), self.spec.size, self.spec.size, 3
+        staging = torch.empty(shape, dtype=torch.uint8, pin_memory=self.on_gpu)
         slots = staging.numpy()
         for slot, pictures in zip(slots, bursts, strict=False):
             np.stack(list(pictures), out=slot)

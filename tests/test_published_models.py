@@ -71,6 +71,8 @@ def test_features_equal_those_of_transformers(tiny, device, caplog):
     for tune in (None, backbone.tune):
         found = Embedder(replace(backbone, tune=tune), spec, device)(bursts_for(spec))
         np.testing.assert_allclose(found, wanted, atol=4e-3 if device == "cpu" else 4e-2)
+    embedder = Embedder(backbone, spec, device)
+    np.testing.assert_allclose(embedder.blank_map, embedder(0 * bursts_for(spec))[0], atol=1e-2)
     fast = Embedder(*replace(settings, fast=True).load(), device)(bursts_for(spec))
     assert cosine(fast, wanted) > 0.998 and "plain" not in caplog.text
 

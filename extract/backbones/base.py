@@ -66,6 +66,7 @@ class Backbone:
     # With this, short clips get only as many bursts as they need, each of this many frames.
     short_burst_frames: int | None = None
     timeline_burst_frames: int | None = None  # None takes `short_burst_frames`, or `burst_frames`
+    blank_frames: int | None = None  # this few black frames give the features of any number
     tune: "Callable[[Any], nn.Module] | None" = None
 
     def plain_network(self) -> "nn.Module":

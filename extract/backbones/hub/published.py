@@ -39,6 +39,8 @@ class Published:
             crop_mode=self.crop_mode,
             mean=self.mean,
             std=self.std,
+            # V-JEPA 2's positions act only on attention, so equal patches stay equal throughout.
+            blank_frames=2 if self.kind == "vjepa2" else None,
             interpolation=f"{PILLOW}bilinear",
         )
 
