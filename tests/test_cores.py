@@ -3,13 +3,17 @@
 import os
 import subprocess
 import sys
+import threading
 
 import joblib
 import pytest
 import torch
 
 from heads.feed import Feed
+from heads.timeline import second_core
+from heads.timeline.networks import Recurrent
 from heads.training import train
+from longact_runtime.cores import torch_threads
 from stores.errors import SettingsError
 from tests.support.features import make_routines
 
@@ -58,3 +62,14 @@ def test_idle_threads_spin_briefly_unless_the_user_chose(own, spins):
         text=True,
     )
     assert f"GOMP_SPINCOUNT = '{spins}'" in started.stderr
+
+
+def test_a_network_on_the_second_core_gets_the_same_gradients(monkeypatch):
+    monkeypatch.setattr("joblib.cpu_count", lambda: 2)
+    network, x, callers = Recurrent(8, 3, 16), torch.randn(2, 50, 8), []
+    network.register_forward_hook(lambda *_: callers.append(threading.current_thread()))
+    with torch_threads(at_most=1):
+        wanted = torch.autograd.grad(network(x).square().sum(), list(network.parameters()))
+        second_core.start(network, x)().square().sum().backward()
+    assert callers[0] is not callers[1]
+    assert all(map(torch.equal, wanted, (p.grad for p in network.parameters())))

@@ -15,6 +15,7 @@ from heads.linear_tuning import PENALTY, PENALTY_PER_CHANNEL
 from heads.recipe import Recipe, number
 from heads.tasks import Batch
 from heads.tasks.timeline import TimelineTask
+from heads.timeline import second_core
 from heads.timeline.augmentation import augment
 from heads.timeline.decoding import EventPrior
 from heads.timeline.networks import DilatedStage, Recurrent
@@ -155,12 +156,13 @@ class TimelineHead(Head):
     def _classify(self, for_networks: Tensor, for_linear: Tensor) -> Tensors:
         """The log-probabilities of each part, which learns alone, and their mean as the answer."""
         found, x, logits = [], for_networks, torch.zeros(())
+        recurrent = second_core.start(self.recurrent, for_networks) if self.recurrent else None
         for stage in self.stages:
             logits = stage(x.transpose(1, 2)).transpose(1, 2) + self.settings.residual * logits
             found.append(self.task.log_probabilities(logits))
             x = found[-1].exp()
-        if self.recurrent:
-            found.append(self.task.log_probabilities(self.recurrent(for_networks)))
+        if recurrent:
+            found.append(self.task.log_probabilities(recurrent()))
             x = (x + found[-1].exp()) / 2
         if self.linear:
             found.append(self.task.log_probabilities(self._smoothed(self.linear(for_linear))))
