@@ -61,7 +61,7 @@ def cosines():
 
 
 def linear_model():
-    return make_pipeline(StandardScaler(), LogisticRegression(C=0.01, max_iter=1000))
+    return make_pipeline(StandardScaler(), LogisticRegression(alpha=100, max_iter=1000))
 
 
 def mean_features(name, *options):

@@ -16,7 +16,7 @@ from heads.splits import Fold
 from heads.tasks import Task
 from stores.manifest import Entry
 
-# The usual penalty is C = 0.01 in scikit-learn. Narrow features get less.
+# The usual penalty is alpha = 100 in scikit-learn. Narrow features get less.
 PENALTY, PENALTY_PER_CHANNEL = 100.0, 0.2
 PENALTY_STEPS = 3  # how many factors of ten it may move either way
 WHITENING_CLIPS = 256

@@ -59,7 +59,7 @@ def test_the_linear_path_is_scikit_learns_logistic_regression(multi_label):
     rng = np.random.default_rng(0)
     means = rng.gamma(2, 1, (90, 30)) * rng.uniform(0.5, 2, 30)
     noisy = means[:, :3] / means[:, :3].std(axis=0) + rng.normal(size=(90, 3))
-    reference = LogisticRegression(C=0.1, tol=1e-8)
+    reference = LogisticRegression(alpha=10, tol=1e-8)
     task, targets = SingleLabel(*THREE), noisy.argmax(axis=1)
     if multi_label:
         reference = OneVsRestClassifier(reference)
@@ -75,7 +75,7 @@ def test_the_linear_path_is_scikit_learns_logistic_regression(multi_label):
 def test_a_default_head_answers_as_logistic_regression_on_train_and_val(tmp_path, head):
     data, means, labels = make_blobs(tmp_path, 150, split=lambda n: "train" if n < 45 else "test")
     run = train(*data, tmp_path / "run", head=head, settings=BRIEF if head != "pooling" else {})
-    reference = make_pipeline(StandardScaler(), LogisticRegression(C=0.01))
+    reference = make_pipeline(StandardScaler(), LogisticRegression(alpha=100))
     wanted = reference.fit(means[:45], labels[:45]).predict(means[45:])
     assert 0.6 < (wanted == labels[45:]).mean() < 0.95
     assert (evaluate(run.folder).scores["label"].argmax(axis=1) == wanted).mean() > 0.98
