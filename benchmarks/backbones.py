@@ -42,7 +42,8 @@ def cosines():
     from tests.support.hub import own_features
 
     for name, burst in FROM_THE_HUB.items():
-        backbone, spec = FeatureSettings(backbone=name, segments=1, burst=burst).load()
+        settings = FeatureSettings(backbone=name, segments=1, burst=burst)
+        backbone, spec = settings.load()
         bursts, wanted = [], []
         for video in VIDEOS:
             samples, pictures = decode([clip := Clip("", video)], spec)
@@ -51,7 +52,7 @@ def cosines():
             wanted.append(own_features(backbone.weights, [whole[frame] for frame in frames]))
         found = {
             "default": Embedder(backbone, spec)(bursts),
-            "--fast": Embedder(backbone, replace(spec, fast=True))(bursts),
+            "--fast": Embedder(*replace(settings, fast=True).load())(bursts),
         }
         pixels = torch.from_numpy((np.array(bursts) / 255 - spec.mean) / spec.std).movedim(-1, 1)
         with torch.inference_mode():
