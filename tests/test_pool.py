@@ -18,6 +18,7 @@ from pipeline.cluster import extraction
 from pipeline.cluster.compute import ComputeOptions
 from pipeline.cluster.gpus import deal_gpus, visible_gpus
 from pipeline.cluster.pool import MAX_DEATHS, Pool
+from pipeline.cluster.roster import Roster
 from pipeline.experiments import sweep
 from stores.errors import LongactError
 from stores.store import FeatureStore
@@ -87,21 +88,29 @@ def test_a_sweep_spreads_over_workers_that_join_late(cluster, tmp_path, monkeypa
 @pytest.mark.parametrize("sees_the_videos", [True, False])
 def test_a_late_worker_gets_the_opening_check(cluster, here, monkeypatch, longact, sees_the_videos):
     def provenance(embedder):
-        seen.append(name := get_worker().name)
-        return {"device": f"that of worker {name}"}
+        return {"device": f"that of worker {get_worker().name}"}
 
     def exists(path, real=Path.exists):
         is_late = "Dask-Default" in threading.current_thread().name and get_worker().name == 1
-        if hidden := is_late and path.suffix == ".mp4" and not sees_the_videos:
-            seen.append(1)
-        return real(path) and not hidden
+        return real(path) and not (is_late and path.suffix == ".mp4" and not sees_the_videos)
+
+    def update(roster, real=Roster.update):
+        try:
+            real(roster)
+        except LongactError:
+            seen.append("answered")
+            raise
+        if [worker.stage for worker in roster.workers.values()] == ["ready", "ready"]:
+            seen.append("answered")
 
     def do(*arguments, real=extraction.Work.do):
+        """The job must not end before the late worker's answer is in."""
         grow(cluster, 2)
-        wait_until(lambda: 1 in seen, 10)
+        wait_until(lambda: "answered" in seen, 10)
         real(*arguments)
 
     draw_video(here / "videos/a.mp4", 8)
+    monkeypatch.setattr(Roster, "update", update)
     monkeypatch.setattr(extraction, "provenance", provenance)
     monkeypatch.setattr(extraction.Work, "do", do)
     monkeypatch.setattr(Path, "exists", exists)
