@@ -20,9 +20,10 @@ from tests.support.videos import draw_video
 @pytest.fixture(scope="module")
 def project(tmp_path_factory, seeded_weights):
     folder = tmp_path_factory.mktemp("project")
+    # Clips are split by their ids, so these must not hold the temporary folder's name.
     rows = [
         (
-            draw_video(folder / f"videos/{n}.mp4", 30 + 9 * n, n),
+            draw_video(folder / f"videos/{n}.mp4", 30 + 9 * n, n).relative_to(folder),
             0.2,
             1.1 + n / 3,
             ("open", "close")[n % 2],
